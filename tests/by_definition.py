@@ -100,7 +100,7 @@ def profile_statistic(model, results, at):
 
 
 def score_statistic(instrument, p, pairs=ALONE):
-    """The score over its variance under the model, times a design effect of at least 1."""
+    """The score over its variance under the model, times a design effect of at least a half."""
     u = instrument * (Y - p)
-    design_effect = max(u @ pairs @ u / (u @ u), 1)
+    design_effect = max(u @ pairs @ u / (u @ u), 0.5)
     return u.sum() ** 2 / (instrument**2 @ (p * (1 - p))) / design_effect

@@ -1,9 +1,8 @@
-"""Tests of the shape, the logit and nested models, against their definitions."""
+"""Tests of the shape and of the logit, against their definitions."""
 
 import numpy as np
 import pytest
 import statsmodels.api as sm
-import statsmodels.formula.api as smf
 from by_definition import (
     ALONE,
     CLUSTERED,
@@ -37,6 +36,28 @@ def test_shape_test_follows_its_definition(model, groups):
 
 
 @both
+def test_a_design_effect_is_never_taken_below_a_half(model):
+    beta = fit(model, -0.2).params.to_numpy()
+    instrument, p = shape_equation(model, beta, -0.2), cdf(X @ beta, -0.2)
+    u = instrument * (Y - p)
+    rank = u.argsort().argsort()
+    opposites = np.minimum(rank, len(u) - 1 - rank)  # clusters of two, whose terms cancel
+    assert np.sum(np.bincount(opposites, u) ** 2) < 0.4 * u @ u
+    results = fit(model, -0.2, cov_type="cluster", cov_kwds={"groups": opposites})
+    close(results.shape_test().statistic, 2 * score_statistic(instrument, p), 1e-5)
+
+
+@pytest.mark.parametrize("flipped", [False, True])
+@pytest.mark.parametrize("events", [99, 100])
+def test_with_few_events_the_profile_of_fenchel_young_is_the_shape_test(events, flipped):
+    data = DATA[DATA["y"].cumsum() <= events]
+    data = data.assign(y=1 - data["y"]) if flipped else data
+    results = fit(FenchelYoung, data=data)
+    statistic = results.profile.table.set_index("xi").loc[-1.0, "statistic"]
+    assert np.isclose(statistic, results.shape_test(-1).statistic, rtol=1e-4) == (events < 100)
+
+
+@both
 def test_shape_test_under_sampling_weights_takes_the_observed_variance(model):
     results, weight = fit(model, -0.2, given={"sample_weights": "w"}), DATA["w"].to_numpy()
     beta = results.params.to_numpy()
@@ -50,30 +71,6 @@ def test_logit_test_is_the_score_test_of_a_constructed_variable(reflect):
     added = np.log(-np.log1p(-stock.mu)) ** 2 if reflect else np.log(-np.log(stock.mu))
     expected = stock.score_test(exog_extra=added[:, None])
     close(fit(FenchelYoung, 0.3).logit_test(reflect).statistic, expected[0], 1e-5)
-
-
-def test_nested_likelihood_ratio_matches_statsmodels():
-    formulas = ("y ~ x + d + z", "y ~ I(x + z)")
-    large, small = (fit(MaximumLikelihood, 0.0, formula) for formula in formulas)
-    family = sm.families.Binomial(sm.families.links.LogLog())
-    first, second = (smf.glm(formula, DATA, family=family).fit().llf for formula in formulas)
-    test = large.nested_test(small)
-    assert (test.method, test.df) == ("Likelihood ratio test", 2)
-    close(test.statistic, 2 * (first - second))
-    close(test.pvalue, stats.chi2.sf(2 * (first - second), 2), 1e-4)
-    assert fit(MaximumLikelihood, None, formulas[0]).nested_test(small).df == 3
-
-
-@both
-@pytest.mark.parametrize("use_t", [False, True])
-def test_nested_wald_test_under_clusters(model, use_t):
-    large = fit(model, -0.2, "y ~ x + d + z + I(z**2)", use_t=use_t, **CLUSTERED)
-    test = large.nested_test(fit(model, -0.2))
-    gaps = large.params.to_numpy()[3:]
-    statistic = gaps @ np.linalg.solve(large.cov_params().to_numpy()[3:, 3:], gaps)
-    assert (test.method, test.df) == ("Wald test", 2)
-    close(test.statistic, statistic)
-    close(test.pvalue, stats.f.sf(statistic / 2, 2, 59) if use_t else stats.chi2.sf(statistic, 2))
 
 
 def test_tests_refuse_what_they_cannot_answer():

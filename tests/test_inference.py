@@ -273,15 +273,14 @@ def test_bias_reduced_fenchel_young_solves_its_equation(separated):
 @both
 def test_the_interval_for_the_shape_under_clusters(model):
     results = fit(model, **CLUSTERED)
-    beta = results.params.to_numpy()
-    u = shape_equation(model, beta, results.xi) * (Y - cdf(X @ beta, results.xi))
+    limit = fit(model, results.profile.conf_int()[1])
+    beta, xi = limit.params.to_numpy(), limit.xi
+    u = shape_equation(model, beta, xi) * (Y - cdf(X @ beta, xi))
     design_effect = u @ SAME_UNIT @ u / (u @ u)
     assert design_effect > 1.05  # or ignoring the clusters would pass too
-    limit = fit(model, results.profile.conf_int()[1])
     if model is MaximumLikelihood:
         statistic = profile_statistic(model, results, limit) / design_effect
     else:
-        beta, xi = limit.params.to_numpy(), limit.xi
         statistic = score_statistic(shape_equation(model, beta, xi), cdf(X @ beta, xi), SAME_UNIT)
     close(statistic, CRITICAL, 1e-3)
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._core.arrays import Array
 from .._data.findings import one_of
-from .._models import hypotheses, statistics, wald
+from .._models import hypotheses, nested, statistics, wald
 from .._models.fit import Fit
 from .._models.hypotheses import HypothesisTest
 from .._models.link import as_link
@@ -217,10 +217,12 @@ class Estimates:
         Parameters
         ----------
         restricted : Results
-        method : {"lr", "wald"}, optional
+        method : {"lr", "profile", "wald"}, optional
             By default the likelihood ratio where it is valid: for plain likelihood fits to
-            independent rows. Otherwise the Wald test with this fit's covariance.
+            independent rows. Otherwise "profile", a Wald test with this fit's covariance that
+            allows for an estimated ξ, and for the few clusters that may carry the variance.
+            "wald" allows for neither, as in `wald_test`, and can reject far too often.
         """
         if not isinstance(restricted, Estimates):
             raise TypeError("restricted must be the results of a gevglm fit.")
-        return hypotheses.nested_test(self._fit, restricted._fit, method)
+        return nested.nested_test(self._fit, restricted._fit, method)

@@ -22,6 +22,8 @@ from .problem import Problem
 
 #: A dependent variance below this share of the independent one has cancelled out.
 _CANCELLED = 0.05
+#: A few events decide a sum over dependent rows, which can come out near zero or negative.
+_LEAST_DESIGN_EFFECT = 0.5
 
 
 @dataclass(frozen=True)
@@ -189,11 +191,18 @@ def _with_valid_border(meat: Array) -> Array:
     return meat
 
 
-def effective_units(problem: Problem, estimator: Estimator, beta: Array, recipe: Recipe) -> float:
+def effective_units(
+    problem: Problem,
+    estimator: Estimator,
+    beta: Array,
+    recipe: Recipe,
+    contrasts: Array | None = None,
+) -> float:
     """Count the clusters or members as Satterthwaite would, by their shares of the meat.
 
     When events are rare a few of them carry most of it, and it is as noisy as if the rest were
-    not there. The count is infinite for other kinds of dependence.
+    not there. With `contrasts`, only the variance of those counts. The count is infinite for
+    other kinds of dependence.
     """
     if recipe.dependence is None:
         return np.inf
@@ -203,6 +212,8 @@ def effective_units(problem: Problem, estimator: Estimator, beta: Array, recipe:
         return (recipe.collect(block, block.x * score[:, None]),)
 
     cells, by_cell = problem.rows.sum(sums)[0].merged()
+    if contrasts is not None:
+        by_cell = by_cell @ bread(problem, estimator, beta, expected=True) @ contrasts.T
     meat = recipe.dependence.meats(cells, by_cell, problem.rows.totals.count, len(beta))[0]
     counts = [np.inf]
     for totals in recipe.dependence.unit_sums(cells, by_cell):
@@ -218,12 +229,18 @@ def effective_units(problem: Problem, estimator: Estimator, beta: Array, recipe:
 class ShapeVariances(NamedTuple):
     """Estimates of the variance of the shape's equation."""
 
-    #: From the products of the rows' terms, summed as the dependence says.
+    #: From the products of the rows' terms, summed as the dependence says, which never lowers it.
     observed: float
     #: From their squares, as if the rows were a simple sample.
     simple: float
     #: For testing this shape, under which the model gives each row's variance.
     null: float
+
+    @property
+    def design_effect(self) -> float:
+        """How much dependence and sampling weights inflate the variance."""
+        ratio = self.observed / self.simple if self.simple > 0 else 1.0
+        return ratio if np.isfinite(ratio) else 1.0
 
 
 def shape_variances(
@@ -244,9 +261,9 @@ def shape_variances(
         )
 
     collected, independent, simple, expected, has_weights = problem.rows.sum(sums)
-    # A few events decide the sum over dependent rows, which is often far too small or negative.
-    observed = max(independent, recipe.meats(collected, problem)[0].item())
+    # A test needs the low values of this noisy sum too, or it would reject too seldom.
+    summed = max(_LEAST_DESIGN_EFFECT * independent, recipe.meats(collected, problem)[0].item())
     # The squares shrink just when the events that would raise the equation are missing, which
     # makes a test reject. The model cannot replace them if weights may depend on the outcome.
-    null = observed if has_weights else expected * np.divide(observed, simple)
-    return ShapeVariances(observed, simple, null)
+    null = summed if has_weights else expected * np.divide(summed, simple)
+    return ShapeVariances(max(independent, summed), simple, null)

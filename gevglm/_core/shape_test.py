@@ -7,12 +7,14 @@ import numpy as np
 
 from .arrays import Array
 from .blocks import Block, Sums
-from .covariance import Recipe, shape_variances
+from .covariance import Recipe, ShapeVariances, shape_variances
 from .losses import Estimator, LikelihoodRows
 from .problem import Problem
 from .shape_search import ShapeSearch, find_root
 
 _NEAR_THE_END = 1e-3
+#: With fewer cases of the rarer outcome, a handful of rows decide the sum of squared scores.
+_FEW_EVENTS = 100
 
 
 def rows_on_the_end(problem: Problem, estimator: Estimator, beta: Array) -> list[int]:
@@ -45,29 +47,34 @@ class ShapeTest:
     recipe: Recipe
     #: The shape at which the search's criterion is best.
     best: float
-    #: How much dependence and sampling weights inflate the likelihood ratio.
+    #: How much sampling weights inflate the likelihood ratio of independent rows.
     design_effect: float = 1.0
     #: The best fit has a row on the end of the support, which inflates likelihood ratios.
     irregular: bool = field(init=False)
-    _variances: dict[float, float] = field(default_factory=dict)
+    _known: dict[float, ShapeVariances] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         beta = self.search.at(self.best).solution.beta
         self.irregular = bool(rows_on_the_end(self.problem, self.search.estimator(self.best), beta))
 
-    def _variance(self, xi: float) -> float:
-        if xi not in self._variances:
+    def _variances(self, xi: float) -> ShapeVariances:
+        if xi not in self._known:
             search = self.search
-            found = shape_variances(
+            self._known[xi] = shape_variances(
                 self.problem,
                 search.estimator(xi),
                 search.at(xi).solution.beta,
                 self.recipe,
                 search.influence(xi),
             )
-            observed = self.recipe.dependence is None and not search.likelihood
-            self._variances[xi] = found.observed if observed else found.null
-        return self._variances[xi]
+        return self._known[xi]
+
+    @property
+    def _trusts_squares(self) -> bool:
+        if self.search.likelihood or self.recipe.dependence is not None:
+            return False
+        totals = self.problem.source.totals
+        return min(totals.event_count, totals.count - totals.event_count) >= _FEW_EVENTS
 
     @property
     def flat(self) -> bool:
@@ -77,11 +84,15 @@ class ShapeTest:
         influence = self.search.influence(xi)
         if influence.flat:
             return 0.0
-        return float(np.divide(influence.score**2, self._variance(xi)))
+        found = self._variances(xi)
+        variance = found.observed if self._trusts_squares else found.null
+        return float(np.divide(influence.score**2, variance))
 
     def _likelihood_ratio(self, xi: float) -> float:
+        """Return the ratio as if the rows were independent."""
         excess = self.search.at(xi).criterion - self.search.at(self.best).criterion
-        return max(2 * excess / self.design_effect, 0.0)
+        scale = self.design_effect if self.recipe.dependence is None else 1.0
+        return max(2 * excess / scale, 0.0)
 
     def statistic(self, xi: float) -> float:
         """Return the statistic for this shape, which is chi-squared on 1 degree of freedom."""
@@ -90,6 +101,9 @@ class ShapeTest:
         if not self.search.likelihood:
             return self.score_statistic(xi)
         ratio = self._likelihood_ratio(xi)
+        if self.recipe.dependence is not None and 0 < ratio < np.inf:
+            # At the estimate the clusters' scores are made to cancel, which hides their variance.
+            ratio /= self._variances(xi).design_effect
         return float(np.fmin(ratio, self.score_statistic(xi))) if self.irregular else ratio
 
     def _limit(self, side: int, critical: float) -> float:
@@ -116,6 +130,21 @@ class ShapeTest:
         """Return the piece around the estimate that the test accepts; infinite if open."""
         lower, upper = self.problem.rows.each(lambda side: self._limit(side, critical), (-1, 1))
         return lower, upper
+
+    def least_critical(self, xi: float, added: float) -> float:
+        """Return the least critical value that accepts this shape with a further statistic.
+
+        As in `projected`, the shape must lie in its interval, and the two statistics add up.
+        """
+        if xi == self.best:
+            return added
+        low, high = sorted((xi, self.best))
+        path = [*(other for other in self.search.grid if low < other < high), xi]
+        statistics = np.nan_to_num([self.statistic(other) for other in path], nan=np.inf)
+        entry = statistics.max()
+        if self.search.likelihood:
+            entry = min(entry, self._likelihood_ratio(xi))
+        return float(max(entry, max(statistics[-1] - self.statistic(self.best), 0.0) + added))
 
     def _knots(self, interval: tuple[float, float]) -> list[float]:
         low, high = np.clip(interval, *self.search.bounds).tolist()

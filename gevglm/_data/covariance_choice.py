@@ -59,6 +59,11 @@ class CovarianceChoice:
     def codes(self) -> Array | None:
         return None if self.cells is None else self.cells.codes
 
+    @property
+    def dependent(self) -> bool:
+        """Whether rows depend on each other, which is known even once they are removed."""
+        return bool(_KEYWORDS[self.recipe.kind])
+
     def without_rows(self) -> "CovarianceChoice":
         return replace(self, recipe=replace(self.recipe, dependence=None), cells=None)
 

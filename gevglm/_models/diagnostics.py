@@ -1,6 +1,6 @@
 """What a user should know about a fit, and what to do about it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from .._data.findings import Finding, listing, plural, shown
 from .._data.sample import MemorySample
 from .fit import Fit, remembered, separating_terms
 from .influence import row_influence
-from .shape import shape_findings
+from .shape import profile_limits, shape_findings
 from .statistics import measures
 
 _FEW_CLUSTERS, _VERY_FEW_CLUSTERS = 40, 10
@@ -188,9 +188,31 @@ def _uneven_clusters(fit: Fit) -> Iterator[Finding]:
         yield Finding("clusters", "note", message)
 
 
+def _significant_given_shape(fit: Fit, alpha: float = 0.05) -> Iterator[Finding]:
+    """A square or an interaction can bend the curve as ξ does, and the two then trade off."""
+    doubtful = fit.pvalue(fit.z) < alpha
+    if (intercept := fit.about.design.intercept) is not None:
+        doubtful[intercept] = False
+    if not fit.shape_estimated or not doubtful.any():
+        return
+    lower, upper = profile_limits(fit, alpha).limits.T
+    doubtful &= (lower <= 0) & (upper >= 0)
+    if doubtful.any():
+        message = (
+            f"Significant only if ξ is taken as known: {_columns(fit, doubtful)}. The profile "
+            "interval includes zero."
+        )
+        yield Finding("tests", "note", message, "Report that interval, or use nested_test.")
+
+
 def summary_findings(fit: Fit, alpha: float = 0.05) -> list[Finding]:
     """Return the findings that belong under a table."""
-    further = (*_uneven_clusters(fit), *shape_findings(fit, alpha), *_support(fit))
+    further = (
+        *_significant_given_shape(fit, alpha),
+        *_uneven_clusters(fit),
+        *shape_findings(fit, alpha),
+        *_support(fit),
+    )
     return [finding for finding in (*fit_findings(fit), *further) if finding.level != "ok"]
 
 
@@ -229,7 +251,14 @@ def _influential(fit: Fit) -> Iterator[Finding]:
 @remembered("diagnosis")
 def diagnosis(fit: Fit) -> tuple[Finding, ...]:
     """Return every finding, the most serious first."""
-    checks = (_uneven_clusters, _support, _influential, _events, shape_findings)
+    checks: tuple[Callable[[Fit], Iterable[Finding]], ...] = (
+        _significant_given_shape,
+        _uneven_clusters,
+        _support,
+        _influential,
+        _events,
+        shape_findings,
+    )
     further = [finding for check in checks for finding in check(fit)]
     levels = ("warning", "note", "ok")
     return tuple(sorted((*fit_findings(fit), *further), key=lambda f: levels.index(f.level)))

@@ -177,10 +177,8 @@ class Fit:
         recipe = self.choice.recipe
         if (self.choice.cells is None and not self.about.weighted) or not self.influence:
             return 1.0
-        variance, simple, _ = shape_variances(
-            self.problem, self.estimator, self.beta, recipe, self.influence
-        )
-        return variance / simple if simple > 0 and np.isfinite(variance / simple) else 1.0
+        found = shape_variances(self.problem, self.estimator, self.beta, recipe, self.influence)
+        return found.design_effect
 
     def in_design_columns(self, covariance: Array) -> Array:
         """Map a covariance out of the working basis; a last row for the shape stays last."""

@@ -1,5 +1,6 @@
 """The profile of a fit over the shape, and the intervals that come from it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,8 @@ from scipy import stats
 
 from .._core.arrays import Array
 from .._core.bias import reduce_bias
+from .._core.newton import Solution
+from .._core.shape_search import shape_grid
 from .._core.shape_test import CoefficientLimits
 from .._core.solve import Solver
 from .._data.findings import Finding
@@ -32,12 +35,14 @@ def on_edge(fit: Fit) -> bool:
     return not is_flat(fit) and bool(np.abs(bounds - fit.xi).min() < 2e-3)
 
 
-def shape_quantile(fit: Fit, alpha: float) -> float:
-    """Return the root of the value at which the profile is cut.
+def _follows_use_t(fit: Fit) -> bool:
+    """A statistic whose variance is taken at the tested shape grows with it: no heavy tails."""
+    return fit.settings.likelihood and not fit.choice.dependent
 
-    A score statistic grows with its own variance, so its tails are no heavier than the normal's.
-    """
-    if fit.settings.likelihood:
+
+def shape_quantile(fit: Fit, alpha: float) -> float:
+    """Return the root of the value at which the profile is cut."""
+    if _follows_use_t(fit):
         return fit.quantile(alpha)
     return float(stats.norm.isf(checked_alpha(alpha) / 2))
 
@@ -66,19 +71,53 @@ def profile_limits(fit: Fit, alpha: float) -> CoefficientLimits:
     return test.projected(shape_interval(fit, alpha), quantile**2, given)
 
 
-def _given(fit: Fit, xi: float) -> tuple[Array, Array]:
-    """Return the coefficients and their standard errors at another shape."""
+def _fit_at(fit: Fit, xi: float) -> tuple[Solution, Array]:
+    """Return the solution and its covariance at any shape, in the working basis."""
     if xi == fit.xi:
-        return fit.estimate.coefficients, fit.errors
+        return fit.estimate.solution, fit.sandwich.given_shape
     search = fit.search or fit.settings.search(fit.problem)
     estimator = search.estimator(xi)
     if fit.settings.bias_reduction:
         solution = reduce_bias(Solver(fit.problem, fit.settings.maxiter), estimator)
     else:
         solution = search.at(xi).solution
-    covariance = fit.in_design_columns(fit.sandwich_at(estimator, solution.beta).given_shape)
+    return solution, fit.sandwich_at(estimator, solution.beta).given_shape
+
+
+def _given(fit: Fit, xi: float) -> tuple[Array, Array]:
+    """Return the coefficients and their standard errors at any shape."""
+    solution, covariance = _fit_at(fit, xi)
     coefficients = replace(fit.estimate, solution=solution).coefficients
-    return coefficients, square_root(covariance.diagonal())
+    return coefficients, square_root(fit.in_design_columns(covariance).diagonal())
+
+
+def least_over_shapes(fit: Fit, statistic: Callable[[Array, Array], float]) -> float:
+    """Minimise the shape's own statistic plus one of the coefficients and their covariance."""
+    from scipy.optimize import minimize_scalar
+
+    test = fit.shape_test
+
+    def total(xi: float) -> float:
+        solution, covariance = _fit_at(fit, xi)
+        given = statistic(solution.beta, covariance)
+        return min(test.least_critical(xi, given) if test else given, 1e100)
+
+    shapes = shape_grid(fit.settings.xi_bounds)
+    if test:
+        ceiling = total(test.best)
+        shapes = sorted({*shapes, test.best})
+    totals = [
+        np.inf if test and test.least_critical(xi, 0.0) > ceiling else total(xi) for xi in shapes
+    ]
+    best = int(np.argmin(totals))
+    around = shapes[max(best - 1, 0) : best + 2]
+    found = minimize_scalar(
+        lambda xi: total(float(xi)),
+        bounds=(around[0], around[-1]),
+        method="bounded",
+        options={"xatol": 1e-3},
+    )
+    return float(min(totals[best], found.fun))
 
 
 def _limits_over_range(fit: Fit, alpha: float) -> CoefficientLimits:
@@ -108,8 +147,8 @@ def profile_table(fit: Fit) -> pd.DataFrame:
 
     def row(xi: float) -> list[float]:
         point, statistic = search.at(xi), test.statistic(xi) if test else 0.0
-        likelihood = fit.settings.likelihood
-        pvalue = fit.pvalue(np.sqrt(statistic)) if likelihood else stats.chi2.sf(statistic, 1)
+        with_t = _follows_use_t(fit)
+        pvalue = fit.pvalue(np.sqrt(statistic)) if with_t else stats.chi2.sf(statistic, 1)
         coefficients = replace(plain, solution=point.solution).coefficients
         converged = point.solution.converged
         return [xi, point.criterion * scale, statistic, pvalue, converged, *coefficients]

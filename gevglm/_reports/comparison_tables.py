@@ -80,8 +80,8 @@ def _notes(fits: Mapping[str, Fit], alpha: float, starred: bool) -> list[str]:
     cautions = []
     if estimated:
         cautions.append(
-            "Standard errors, in parentheses, are given ξ. They test for zero well, but "
-            "understate the uncertainty in a coefficient's size."
+            "Standard errors, in parentheses, are given ξ, so they understate the uncertainty "
+            "in a coefficient's size."
         )
     if len({fit.distribution.name + str(fit.xi) for fit in fits.values()}) > 1:
         cautions.append("Coefficients are on different scales: compare effects, not coefficients.")

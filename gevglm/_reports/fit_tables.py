@@ -126,7 +126,9 @@ def profile_summary(fit: Fit, alpha: float) -> Table:
     test = "the score test of the Brier criterion"
     if fit.settings.likelihood:
         test = "the likelihood ratio"
-        if fit.design_effect != 1:
+        if fit.choice.dependent:
+            test += " over the design effect"
+        elif fit.design_effect != 1:
             test += f" over the design effect, {fit.design_effect:.2f}"
         if is_irregular(fit):
             test += ", or the score statistic if smaller, as a row is on the end of the support"

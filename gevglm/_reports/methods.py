@@ -142,7 +142,8 @@ def _shape(fit: Fit) -> Iterator[str]:
     how, test = "minimising the Brier score of the fitted rows", "a score test"
     if settings.likelihood:
         how, test = "profile likelihood", "the likelihood ratio test"
-        test += ", scaled by the design effect" if fit.design_effect != 1 else ""
+        scaled = fit.choice.dependent or fit.design_effect != 1
+        test += ", scaled by the design effect" if scaled else ""
         test += ", widened to the shapes that a score test accepts" if is_irregular(fit) else ""
     if settings.xi_criterion:
         how = f"{INNER_FOLDS}-fold cross-validation ({NAMES[settings.xi_criterion]}) on a grid"
