@@ -7,6 +7,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from by_definition import CLUSTERED, DATA, Y, both, cdf, close, fit
 from scipy import stats
+from statsmodels.tools.sm_exceptions import ValueWarning
 
 import gevglm
 from gevglm import FenchelYoung, MaximumLikelihood
@@ -76,7 +77,7 @@ def test_the_default_counts_the_clusters_that_carry_the_added_terms(dyadic):
     [
         ("cluster", {"groups": DATA["unit"] % 4}, 3),
         ("cluster", {"groups": np.where(DATA["unit"] < 57, DATA["unit"] % 2, DATA.index)}, 4),
-        ("hac-panel", {"groups": "unit", "maxlags": 2}, 59),
+        ("hac-panel", {"groups": "unit", "maxlags": 2}, None),
         ("cluster", {"groups": "unit", "df_correction": False}, None),
         ("conley", {"coords": ["lat", "lon"], "cutoff": 200}, None),
         ("HC0", {}, None),
@@ -146,3 +147,40 @@ def test_an_interaction_in_a_saturated_model_must_hold_at_every_shape(events):
     shapes = np.linspace(-1.5, 1.5, 121)
     given = [wald(fit(FenchelYoung, xi, "y + n ~ a * b", data), 1) for xi in shapes]
     np.testing.assert_allclose(large.nested_test(small).statistic, min(given), 0.01, 0.01)
+
+
+def test_main_effects_of_a_saturated_model_do_not_turn_on_the_shape():
+    data = pd.DataFrame({"a": [0, 1], "y": [157, 4], "n": [611, 42]})
+    results = fit(FenchelYoung, None, "y + n ~ a", data)
+    assert results.pvalues["a"] < 0.05 and results.conf_int(method="profile").loc["a", 1] > 0
+    assert "Significant only" not in str(results.summary())
+
+
+@both
+@pytest.mark.filterwarnings("ignore::gevglm.GevglmWarning")
+def test_what_the_clusters_cannot_test_is_refused(model):
+    data = DATA.assign(few=DATA["unit"] % 4, month=DATA["time"] % 7)
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": "few"}}
+    small, months, own = (
+        fit(model, -0.2, f"y ~ x{term}", data, **options) for term in ("", "+C(month)", "+C(few)")
+    )
+    with pytest.raises(gevglm.DataError, match="4 clusters cannot test 6 restrictions"):
+        months.nested_test(small)
+    with pytest.raises(gevglm.DataError, match="singular covariance"):
+        own.nested_test(small)
+    with pytest.warns(ValueWarning, match="rank is 3"):
+        plain = months.wald_test(np.eye(8)[1:7])
+    z = months.tvalues.to_numpy()[1:7]
+    correlation = (months.cov_params() / np.outer(months.bse, months.bse)).to_numpy()[1:7, 1:7]
+    close(plain.statistic, z @ np.linalg.pinv(correlation, 1e-9) @ z)
+
+
+@pytest.mark.filterwarnings("ignore::gevglm.GevglmWarning")
+def test_a_spike_in_the_standard_errors_does_not_hide_a_strong_term(outside_data):
+    data, given = pd.read_csv(outside_data / "king_zeng_mid.csv"), {"prevalence": 1042 / 303772}
+    formula = "conflict ~ major + contig + power + years"
+    large, small = (
+        fit(MaximumLikelihood, None, formula + term, data, given) for term in ("+I(years**2)", "")
+    )
+    assert large.conf_int(0.001, method="profile").iloc[-1, 0] > 0
+    assert large.nested_test(small).pvalue < 0.001

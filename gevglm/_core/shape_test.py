@@ -131,20 +131,14 @@ class ShapeTest:
         lower, upper = self.problem.rows.each(lambda side: self._limit(side, critical), (-1, 1))
         return lower, upper
 
-    def least_critical(self, xi: float, added: float) -> float:
-        """Return the least critical value that accepts this shape with a further statistic.
-
-        As in `projected`, the shape must lie in its interval, and the two statistics add up.
-        """
+    def entry_level(self, xi: float) -> float:
+        """Return the least critical value whose interval holds this shape."""
         if xi == self.best:
-            return added
+            return 0.0
         low, high = sorted((xi, self.best))
         path = [*(other for other in self.search.grid if low < other < high), xi]
-        statistics = np.nan_to_num([self.statistic(other) for other in path], nan=np.inf)
-        entry = statistics.max()
-        if self.search.likelihood:
-            entry = min(entry, self._likelihood_ratio(xi))
-        return float(max(entry, max(statistics[-1] - self.statistic(self.best), 0.0) + added))
+        level = np.nan_to_num([self.statistic(other) for other in path], nan=np.inf).max()
+        return float(min(level, self._likelihood_ratio(xi)) if self.search.likelihood else level)
 
     def _knots(self, interval: tuple[float, float]) -> list[float]:
         low, high = np.clip(interval, *self.search.bounds).tolist()

@@ -10,7 +10,7 @@ from .._data.findings import Finding, listing, plural, shown
 from .._data.sample import MemorySample
 from .fit import Fit, remembered, separating_terms
 from .influence import row_influence
-from .shape import profile_limits, shape_findings
+from .shape import is_flat, profile_limits, shape_findings
 from .statistics import measures
 
 _FEW_CLUSTERS, _VERY_FEW_CLUSTERS = 40, 10
@@ -190,10 +190,14 @@ def _uneven_clusters(fit: Fit) -> Iterator[Finding]:
 
 def _significant_given_shape(fit: Fit, alpha: float = 0.05) -> Iterator[Finding]:
     """A square or an interaction can bend the curve as ξ does, and the two then trade off."""
-    doubtful = fit.pvalue(fit.z) < alpha
-    if (intercept := fit.about.design.intercept) is not None:
-        doubtful[intercept] = False
-    if not fit.shape_estimated or not doubtful.any():
+    if not fit.shape_estimated or (fit.sample is None and alpha != 0.05):
+        return
+    design, doubtful = fit.about.design, fit.pvalue(fit.z) < alpha
+    for term, columns in zip(design.terms, design.term_columns, strict=True):
+        # A saturated model's main effects compare two rates, whatever the link.
+        if design.intercept in columns or (len(term.factors) < 2 and is_flat(fit)):
+            doubtful[columns] = False
+    if not doubtful.any():
         return
     lower, upper = profile_limits(fit, alpha).limits.T
     doubtful &= (lower <= 0) & (upper >= 0)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, stats
 
-from .._core.arrays import Array, inverse
+from .._core.arrays import Array, smallest_eigenvalue
 from .._core.covariance import effective_units
 from .._core.errors import DataError
 from .._core.threads import numerics
@@ -57,13 +57,17 @@ def _no_likelihood_ratio(fit: Fit) -> str | None:
     return withheld(fit.about, fit.settings, "aic")
 
 
+def _clusters(fit: Fit) -> float:
+    """Count the clusters or dyad members; a lagged or spatial sum does not rest on a count."""
+    return min(fit.sandwich.units) if fit.choice.recipe.kind in ("cluster", "dyadic") else np.inf
+
+
 def _reference(fit: Fit, matrix: Array, df: int, counted: bool) -> tuple[Any, float | None]:
     """Return the Wald statistic's distribution, and its second degrees of freedom if it is an F."""
-    units = fit.sandwich.units
-    if counted and units and fit.choice.keywords.get("df_correction", True):
+    if counted and _clusters(fit) < np.inf and fit.choice.keywords.get("df_correction", True):
         count = effective_units(fit.problem, fit.estimator, fit.beta, fit.choice.recipe, matrix)
         # The count is itself noisy, and F on under 3 degrees of freedom would accept anything.
-        count = max(min(max(count, df + 2), min(units) - 1), df)
+        count = min(max(count, df + 2), _clusters(fit) - 1)
         left = count - df + 1
         return stats.f(df, left, scale=df * count / left), left  # Hotelling's T-squared
     if fit.use_t:
@@ -71,27 +75,37 @@ def _reference(fit: Fit, matrix: Array, df: int, counted: bool) -> tuple[Any, fl
     return stats.chi2(df), None
 
 
+def _check_testable(fit: Fit, covariance: Array) -> None:
+    if (df := len(covariance)) >= (clusters := _clusters(fit)):
+        raise DataError(
+            f"{clusters:,} clusters cannot test {df:,} restrictions at once. Test fewer terms, "
+            "or take a covariance with more clusters."
+        )
+    if smallest_eigenvalue(covariance) < 1e-12:
+        raise DataError(
+            "The added terms have a singular covariance, so there is no test. Their scores may "
+            "cancel, as those of fixed effects for the clusters themselves do."
+        )
+
+
 def _wald_test(fit: Fit, matrix: Array, profiled: bool) -> HypothesisTest:
-    test = joint_test(fit, matrix @ fit.beta, matrix @ fit.sandwich.given_shape @ matrix.T)
+    covariance = matrix @ fit.sandwich.given_shape @ matrix.T
+    if profiled and np.isfinite(covariance).all() and smallest_eigenvalue(covariance) > -1e-9:
+        _check_testable(fit, covariance)  # joint_test explains the other faults
+    test = joint_test(fit, matrix @ fit.beta, covariance)
     df = int(test.df_num if fit.use_t else test.df_denom)
     statistic = float(test.statistic) * (df if fit.use_t else 1)
     reference, df_denom = _reference(fit, matrix, df, counted=profiled)
-    if not (profiled and fit.shape_estimated and df == len(matrix)):
+    if not (profiled and fit.shape_estimated):
         pvalue = float(reference.sf(statistic))
         return HypothesisTest("Wald test", _NULL, statistic, df, pvalue, df_denom)
 
-    def as_chi_squared(wald: float) -> float:
+    def as_chi_squared(wald: Any) -> Any:
         """Only the Wald statistic has heavy tails, so tame it before the shape's is added."""
-        return float(min(wald, stats.chi2.isf(reference.sf(wald), df)))
+        return np.minimum(wald, stats.chi2.isf(reference.sf(wald), df))
 
-    def given(beta: Array, covariance: Array) -> float:
-        gaps = matrix @ beta
-        wald = gaps @ inverse(matrix @ covariance @ matrix.T) @ gaps
-        return as_chi_squared(wald) if np.isfinite(wald) else np.inf
-
-    statistic = min(as_chi_squared(statistic), least_over_shapes(fit, given))
-    pvalue = float(stats.chi2.sf(statistic, df))
-    return HypothesisTest("Profile Wald test", _NULL, statistic, df, pvalue)
+    least = float(min(as_chi_squared(statistic), least_over_shapes(fit, matrix, as_chi_squared)))
+    return HypothesisTest("Profile Wald test", _NULL, least, df, float(stats.chi2.sf(least, df)))
 
 
 @numerics()

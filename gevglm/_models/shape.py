@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from .._core.arrays import Array
+from .._core.arrays import Array, smallest_eigenvalue
 from .._core.bias import reduce_bias
 from .._core.newton import Solution
 from .._core.shape_search import shape_grid
@@ -91,33 +91,40 @@ def _given(fit: Fit, xi: float) -> tuple[Array, Array]:
     return coefficients, square_root(fit.in_design_columns(covariance).diagonal())
 
 
-def least_over_shapes(fit: Fit, statistic: Callable[[Array, Array], float]) -> float:
-    """Minimise the shape's own statistic plus one of the coefficients and their covariance."""
-    from scipy.optimize import minimize_scalar
+def least_over_shapes(fit: Fit, matrix: Array, rescale: Callable[[Array], Array]) -> float:
+    """Minimise the shape's own statistic plus the rescaled Wald statistic for `matrix` b = 0.
 
-    test = fit.shape_test
+    Like the interval, it joins fits on a grid. A free search would find the narrow spikes that a
+    likelihood's standard errors have where a row meets the end of the support.
+    """
+    from scipy.interpolate import PchipInterpolator
 
-    def total(xi: float) -> float:
+    test, grid = fit.shape_test, shape_grid(fit.settings.xi_bounds)
+    best = test.best if test else grid[0]
+    apart = (grid[1] - grid[0]) / 5
+
+    def roots(xi: float) -> Array:
         solution, covariance = _fit_at(fit, xi)
-        given = statistic(solution.beta, covariance)
-        return min(test.least_critical(xi, given) if test else given, 1e100)
+        covariance = matrix @ covariance @ matrix.T
+        if smallest_eigenvalue(covariance) < 1e-12:
+            return np.full(len(matrix) + 2, np.nan)
+        own = [test.entry_level(xi), test.statistic(xi) - test.statistic(best)] if test else [0, 0]
+        signed = np.sqrt(np.clip(own, 0, 1e12)) * np.sign(xi - best)
+        return np.r_[
+            signed, np.linalg.solve(np.linalg.cholesky(covariance), matrix @ solution.beta)
+        ]
 
-    shapes = shape_grid(fit.settings.xi_bounds)
-    if test:
-        ceiling = total(test.best)
-        shapes = sorted({*shapes, test.best})
-    totals = [
-        np.inf if test and test.least_critical(xi, 0.0) > ceiling else total(xi) for xi in shapes
-    ]
-    best = int(np.argmin(totals))
-    around = shapes[max(best - 1, 0) : best + 2]
-    found = minimize_scalar(
-        lambda xi: total(float(xi)),
-        bounds=(around[0], around[-1]),
-        method="bounded",
-        options={"xatol": 1e-3},
-    )
-    return float(min(totals[best], found.fun))
+    knots = np.array(sorted([best, *(xi for xi in grid if abs(xi - best) > apart)]))
+    found = np.array([roots(xi) for xi in knots.tolist()])
+    sound = np.isfinite(found).all(axis=1)
+    knots, found = knots[sound], found[sound]
+    if len(knots) > 1:
+        # Large samples have their minimum very near the estimate.
+        near = np.geomspace(1e-4, 1, 200) * (knots[-1] - knots[0])
+        mesh = np.r_[knots, best - near, best + near, np.linspace(knots[0], knots[-1], 601)]
+        found = PchipInterpolator(knots, found)(np.clip(mesh, knots[0], knots[-1]))
+    entry, own, *parts = found.T**2
+    return float(np.maximum(entry, own + rescale(np.sum(parts, axis=0))).min(initial=np.inf))
 
 
 def _limits_over_range(fit: Fit, alpha: float) -> CoefficientLimits:

@@ -65,7 +65,14 @@ def joint_test(fit: Fit, gaps: Array, covariance: Array, use_f: bool | None = No
         )
     # statsmodels judges the rank in the coefficients' own units, so remove the units.
     scale[scale == 0] = 1.0
-    stock = _stock(fit, gaps / scale, covariance / np.outer(scale, scale))
+    gaps, covariance = gaps / scale, covariance / np.outer(scale, scale)
+    units = fit.sandwich.units
+    if fit.choice.recipe.kind == "cluster" and len(units) == 1 and len(gaps) >= units[0]:
+        # Beyond the clusters' rank there is only rounding error, which statsmodels may invert.
+        sizes, axes = np.linalg.eigh(covariance)
+        sizes[: 1 - units[0]] = 0.0
+        gaps, covariance = gaps @ axes, np.diag(np.where(sizes > 1e-12, sizes, 0.0))
+    stock = _stock(fit, gaps, covariance)
     return stock.wald_test(np.eye(len(gaps)), use_f=use_f, scalar=True)
 
 
