@@ -77,3 +77,15 @@ def test_too_many_subsets_are_refused():
     assert len(gevglm.all_subsets("y ~ " + " + ".join(f"x{j}" for j in range(10)))) == 1024
     with pytest.raises(DataError, match="1,024"):
         gevglm.all_subsets("y ~ " + " + ".join(f"x{j}" for j in range(60)))
+
+
+def test_the_summary_says_what_a_ranking_leaves_out(panel):
+    def said(**options):
+        chosen = gevglm.select(["y ~ x"], panel, **options)
+        return " ".join(str(chosen.summary()).split())
+
+    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": "group"}, "xi": 0}
+    assert "AICc takes the rows as independent" in said(criterion="aicc", **clustered)
+    assert "independent" not in said(criterion="gic", **clustered) + said(xi=0)
+    assert "xi = 1.00 is on the edge" in said(xi_bounds=(1, 1.2))
+    assert "edge" not in said(xi=1.5)

@@ -30,9 +30,13 @@ def is_irregular(fit: Fit) -> bool:
     return fit.shape_test is not None and fit.shape_test.irregular
 
 
-def on_edge(fit: Fit) -> bool:
+def at_a_bound(fit: Fit) -> bool:
     bounds = np.array(fit.settings.xi_bounds)
-    return not is_flat(fit) and bool(np.abs(bounds - fit.xi).min() < 2e-3)
+    return fit.shape_estimated and bool(np.abs(bounds - fit.xi).min() < 2e-3)
+
+
+def on_edge(fit: Fit) -> bool:
+    return at_a_bound(fit) and not is_flat(fit)
 
 
 def _follows_use_t(fit: Fit) -> bool:

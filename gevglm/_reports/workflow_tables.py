@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from .._display.table import Section, Table, count, number
+from .._models.shape import at_a_bound
 from .._workflows.bootstrap import Draws
 from .._workflows.held_out import PAIRED_SCORES
-from .._workflows.selection import Ranking
+from .._workflows.selection import LIKELIHOOD_CRITERIA, Ranking
 from .._workflows.validation import Validation
 from .notes import NAMES, finding_notes, fixed, interval, level
 
@@ -98,6 +99,11 @@ def selection_table(ranking: Ranking, top: int | None = 20) -> Table:
             f"{ranking.validation.description}. The weights give the mixture of the fits that has "
             "the least held-out Brier score, so they need not follow the ranks."
         )
+    if criterion in LIKELIHOOD_CRITERIA and lead.choice.dependent:
+        notes.append(f"The {name} takes the rows as independent; criterion='gic' does not.")
+    listed = [ranking.fits[label] for label in table.index[:top] if label in ranking.fits]
+    if edges := sorted({fixed(fit.xi or 0.0, 2) for fit in listed if at_a_bound(fit)}):
+        notes.append(f"ξ = {' or '.join(edges)} is on the edge of the search range.")
     if len(rows) < len(table):
         notes.append(f"The best {len(rows)} of {len(table):,} candidates are shown.")
     title = f"Models of {about.response.event}, ranked by {'cross-validated ' * validated}{name}"
