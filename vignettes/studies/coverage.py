@@ -106,6 +106,16 @@ class Analysis:
             yield "Wald test, HC0", rejects(self.results.get_robustcov_results("HC0").pvalues["z"])
         yield "nested_test", rejects(self.results.nested_test(self.without_z).pvalue)
 
+    def square_tests(self) -> Entries:
+        """Test a term that has no effect, but can bend the curve as the shape does."""
+        results = self.fit("y ~ x + d + z + I(x**2)")
+        yield "nested_test of x²", rejects(results.nested_test(self.results).pvalue)
+        yield "nested_test of x² and z", rejects(results.nested_test(self.without_z).pvalue)
+        rejected = rejects(results.pvalues.iloc[-1])
+        yield "Wald test of x²", rejected
+        noted = rejected == 1 and covers(results.conf_int(method="profile").iloc[-1], 0.0) == 1
+        yield "Wald test of x², with no note", 0.0 if noted else rejected
+
     def shape_test(self) -> Entries:
         yield "shape_test", rejects(self.results.shape_test(self.cell.xi).pvalue)
 
@@ -116,6 +126,8 @@ class Analysis:
         """Return what the analysis measured, with its errors and warnings."""
         record: dict[str, Any] = {"cell": str(self.cell), "estimator": self.label}
         steps = [self.intervals, self.effects, self.term_tests, self.shape_test]
+        if self.default is None:
+            steps.append(self.square_tests)
         problems = set()
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")

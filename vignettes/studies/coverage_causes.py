@@ -32,16 +32,16 @@ def dependent_rows(cell: Cell, estimator: str, draws: int, seed: int) -> dict[st
     for results in fits(cell, estimator, draws, seed):
         switch = results.get_robustcov_results
         effective = switch(**cell.fit_keywords, df_correction="effective").df_resid_inference
-        floored = np.isclose(results.shape_test().statistic, switch("HC0").shape_test().statistic)
-        found.append((results.params["z"], results.bse["z"] ** 2, effective, floored))
-    estimate, variance, effective, floored = np.array(found).T
+        noted = results.diagnose().table["message"].str.startswith("A few clusters carry").any()
+        found.append((results.params["z"], results.bse["z"] ** 2, effective, noted))
+    estimate, variance, effective, noted = np.array(found).T
     return {
         "Cell": str(cell),
         "Fit": estimator,
         "Mean variance over true": f"{variance.mean() / np.mean(estimate**2):.2f}",
         "Its degrees of freedom": f"{2 * variance.mean() ** 2 / variance.var():.0f}",
         "Median effective count": f"{np.median(effective):.0f}",
-        "Design effect raised to 1": f"{floored.mean():.0%}",
+        "Noted in the summary": f"{noted.mean():.0%}",
     }
 
 
@@ -73,27 +73,28 @@ def explanation(cells: Sequence[Cell], draws: int, seed: int) -> str:
     (sampled,) = (cell for cell in skewed if cell.model_keywords)
     plain, stratified = stratified_coverage(sampled, draws, seed)
     return f"""\
-**Dependent rows: a few clusters carry the variance.** Rare events gather in the clusters at high
-risk, so the sandwich rests on far fewer clusters than there are. It is then a little too small and
-very noisy, and normal critical values allow for neither. For the coefficient of `z`, in the same
-draws fitted at the true ξ:
+**z tests and effects on dependent rows: a few clusters carry the variance.** Rare events gather in
+the clusters at high risk, so the sandwich rests on far fewer clusters than there are. It is then a
+little too small and very noisy, and normal critical values allow for neither. For the coefficient
+of `z`, in the same draws fitted at the true ξ:
 
 {table(list(rows[0]), (row.values() for row in rows))}
 
 The degrees of freedom are those of a scaled χ² with the sandwich's mean and variance. The effective
-count estimates them from one sample, and the rows marked "t" use it. **Use those options when the
-summary says that the clusters are uneven.** They are not the default, so that default errors and
-p-values equal those of statsmodels and R.
+count estimates them from one sample, and the rows marked "t" use it. **Use that option when the
+summary says that the clusters are uneven.** They are not the default, so that `pvalues` and the
+effects equal those of statsmodels and R. `nested_test` makes its own allowance by default.
 
-**Dyads: profile intervals can be wide.** The design effect for ξ is noisy for the same reason, and
-is never taken below 1. The last column says how often that binds. It errs towards wider intervals.
+**Tests of x² are cautious.** With x² in the model the data say almost nothing about ξ, so the test
+rejects only if no shape in `xi_bounds` explains the square away. Under dyads the effective count is
+also small, which raises the critical value.
 
 **Case-control samples: predictions are covered too often.** HC0 treats the number of cases as
 random, though the design fixes it. At the true ξ, FY covers the prediction in {plain:.1%} of draws,
 and in {stratified:.1%} if the scores are centred within cases and within controls. The package
 keeps HC0, which errs on the safe side and reproduces King and Zeng's errors.
 
-**Fifty events are too few for these approximations.** The FY interval for ξ divides its score by
-the observed sum of squared scores, which a handful of events dominate. `shape_test` uses the
-expected sum and holds its size in the same independent draws. With so few events,
+**With fifty events the data seldom rule out any shape.** Hardly any interval for ξ is closed, and
+profile intervals, which join the fits at so many shapes, can be too wide. Effects on clustered rows
+cover too seldom, since a handful of clusters hold the events. With so few events,
 [use logit](../../which_estimator.md)."""

@@ -11,6 +11,8 @@ COVERAGE, SIZE = (92, 98), (2, 8)
 PROFILE = ["Profile Intercept", "Profile x", "Profile d", "ξ"]
 EFFECTS = ["AME x", "AME d", "Risk ratio", "Prediction"]
 TESTS = ["shape_test", "nested_test", "Wald test"]
+SQUARE_TESTS = ["nested_test of x²", "nested_test of x² and z"]
+SQUARE_CONTRASTS = ["Wald test of x²", "Wald test of x², with no note"]
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], labels: int = 2) -> str:
@@ -26,6 +28,10 @@ def shown(values: pd.Series, unanswered: float = 0.0) -> str:
     """Format a percentage with its Monte Carlo standard error."""
     rate = percent(values, unanswered)
     return f"{rate:.1f} ({np.sqrt(rate * (100 - rate) / len(values)):.1f})"
+
+
+def tests_of(estimator: str) -> list[str]:
+    return TESTS if estimator.endswith(", t") else TESTS + SQUARE_TESTS
 
 
 class Page:
@@ -50,6 +56,15 @@ class Page:
             rows.append([cell, estimator, *(shown(draws[name], 1) for name in TESTS), ignoring])
         return table(["Cell", "Fit", *TESTS, "Wald test, HC0"], rows)
 
+    def squares(self) -> str:
+        names = SQUARE_TESTS + SQUARE_CONTRASTS
+        rows = (
+            [cell, estimator, *(shown(draws[name], 1) for name in names)]
+            for cell, estimator, draws in self.fits()
+            if names[0] in tests_of(estimator)
+        )
+        return table(["Cell", "Fit", *names], rows)
+
     def logit(self) -> str:
         rows = []
         for cell, _, draws in self.fits(logit=True):
@@ -61,7 +76,7 @@ class Page:
     def judged(self) -> Iterator[tuple[Cell, str, dict[str, pd.Series], dict[str, pd.Series]]]:
         """Yield each fit's intervals and tests that should hold their level."""
         for cell, estimator, draws in self.fits():
-            yield cell, estimator, dict(draws[PROFILE + EFFECTS]), dict(draws[TESTS])
+            yield cell, estimator, dict(draws[PROFILE + EFFECTS]), dict(draws[tests_of(estimator)])
         for cell, estimator, draws in self.fits(logit=True):
             if cell.xi is None:
                 yield cell, estimator, {}, dict(draws[["logit_test"]])
@@ -82,15 +97,16 @@ class Page:
                 rows.append([cell, estimator, *map("; ".join, found)])
         return (
             f"Of {total} entries, {count} are outside {COVERAGE[0]} to {COVERAGE[1]}% (coverage) "
-            f"or {SIZE[0]} to {SIZE[1]}% (size). The contrasts, which are Wald intervals given ξ "
-            "and HC0 tests on dependent rows, are not judged.\n\n"
+            f"or {SIZE[0]} to {SIZE[1]}% (size). The contrasts are not judged: Wald intervals "
+            "given ξ, Wald tests of x² given ξ, and HC0 tests on dependent rows.\n\n"
             + table(["Cell", "Fit", "Coverage", "Size"], rows, labels=4)
         )
 
     def problems(self) -> str:
         rows = []
         for cell, estimator, draws in (*self.fits(), *self.fits(logit=True)):
-            names = ["logit_test"] if estimator == "Logit" else PROFILE + EFFECTS + TESTS
+            names = PROFILE + EFFECTS + tests_of(estimator)
+            names = ["logit_test"] if estimator == "Logit" else names
             counts = draws["problems"].explode().value_counts().sort_index()
             said = "; ".join(f"{problem} ({count})" for problem, count in counts.items())
             if (unanswered := draws[names].isna().any(axis=1).sum()) or said:
@@ -103,7 +119,7 @@ class Page:
         return (
             f"{failed} of {sum(map(len, self.groups.values())):,} fits failed. An interval or test "
             "with no answer counts as a miss or a false rejection. Messages are cut to their "
-            "opening words, and include those of the smaller fit in `nested_test`.\n\n"
+            "opening words, and include those of the other fits in `nested_test`.\n\n"
             + table(["Cell", "Fit", "Messages (draws)", "Draws that lack an answer"], rows, 3)
         )
 
@@ -159,6 +175,10 @@ def page(records: pd.DataFrame, cells: Sequence[Cell], draws: int, seed: int, ca
         "Size at the 5% level: of `shape_test` at the true ξ, and of the others for `z`. The last "
         "column ignores the dependence.",
         found.sizes(),
+        "Size when x² is added to the model. It has no effect, but bends the curve as ξ does, so "
+        "the Wald test given ξ fails. The last column counts its rejections in which the profile "
+        "interval agrees; in the others the summary names the term in a note.",
+        found.squares(),
         "`logit_test` is the same for both estimators.",
         found.logit(),
         "## Entries off target",
