@@ -187,10 +187,8 @@ def disputes(path: Path) -> None:
         The better terms improve the logit's GIC by {old["Logit"] - new["Logit"]:.0f} points, where
         the other link had gained {old["Logit"] - old["GEV-MLE"]:.0f}. The logit is no longer
         rejected (p = {pvalue:.2f}) and now has the best GIC: the skew was standing in for a missing
-        term. (An interval for ξ that misses -1 does not contradict this. The GEV at -1 resembles
-        the logit only where risks are small, and some pairs' risks are not.) All three fits agree
-        that two full democracies have about {ratios["estimate"].mean():.2f} times the risk of a
-        pair with a full autocracy in it.
+        term. All three fits agree that two full democracies have about
+        {ratios["estimate"].mean():.2f} times the risk of a pair with a full autocracy in it.
     """)
 
 
