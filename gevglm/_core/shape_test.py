@@ -48,7 +48,7 @@ class ShapeTest:
     #: The shape at which the search's criterion is best.
     best: float
     #: How much sampling weights inflate the likelihood ratio of independent rows.
-    design_effect: float = 1.0
+    weights_effect: float = 1.0
     #: The best fit has a row on the end of the support, which inflates likelihood ratios.
     irregular: bool = field(init=False)
     _known: dict[float, ShapeVariances] = field(default_factory=dict)
@@ -91,8 +91,7 @@ class ShapeTest:
     def _likelihood_ratio(self, xi: float) -> float:
         """Return the ratio as if the rows were independent."""
         excess = self.search.at(xi).criterion - self.search.at(self.best).criterion
-        scale = self.design_effect if self.recipe.dependence is None else 1.0
-        return max(2 * excess / scale, 0.0)
+        return max(2 * excess / self.weights_effect, 0.0)
 
     def statistic(self, xi: float) -> float:
         """Return the statistic for this shape, which is chi-squared on 1 degree of freedom."""

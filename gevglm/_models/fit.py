@@ -102,7 +102,9 @@ class Fit:
         with numerics():
             best = search.estimate() if self.settings.xi_criterion else self.xi
             problem = replace(search.solver.problem, source=self.problem.source)
-            test = ShapeTest(search, problem, self.choice.recipe, best, self.design_effect)
+            # For dependent rows the test takes the design effect at each shape.
+            effect = 1.0 if self.choice.dependent else self.design_effect
+            test = ShapeTest(search, problem, self.choice.recipe, best, effect)
             return None if test.flat else test
 
     @property

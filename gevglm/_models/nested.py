@@ -14,7 +14,7 @@ from .fit import Fit
 from .hypotheses import HypothesisTest, row_identity
 from .shape import is_flat, least_over_shapes
 from .statistics import measures, withheld
-from .wald import joint_test
+from .wald import check_semidefinite, joint_test
 
 _NULL = "the restricted model holds"
 
@@ -50,7 +50,7 @@ def _restriction(x: Array, z: Array) -> Array:
 
 
 def _no_likelihood_ratio(fit: Fit) -> str | None:
-    if fit.choice.cells is not None:
+    if fit.choice.dependent:
         return "the rows are dependent"
     if fit.settings.bias_reduction or fit.settings.xi_criterion:
         return "the fit does not maximise the plain likelihood"
@@ -76,6 +76,7 @@ def _reference(fit: Fit, matrix: Array, df: int, counted: bool) -> tuple[Any, fl
 
 
 def _check_testable(fit: Fit, covariance: Array) -> None:
+    check_semidefinite(covariance)
     if (df := len(covariance)) >= (clusters := _clusters(fit)):
         raise DataError(
             f"{clusters:,} clusters cannot test {df:,} restrictions at once. Test fewer terms, "
@@ -90,8 +91,8 @@ def _check_testable(fit: Fit, covariance: Array) -> None:
 
 def _wald_test(fit: Fit, matrix: Array, profiled: bool) -> HypothesisTest:
     covariance = matrix @ fit.sandwich.given_shape @ matrix.T
-    if profiled and np.isfinite(covariance).all() and smallest_eigenvalue(covariance) > -1e-9:
-        _check_testable(fit, covariance)  # joint_test explains the other faults
+    if profiled:
+        _check_testable(fit, covariance)
     test = joint_test(fit, matrix @ fit.beta, covariance)
     df = int(test.df_num if fit.use_t else test.df_denom)
     statistic = float(test.statistic) * (df if fit.use_t else 1)

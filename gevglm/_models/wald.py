@@ -11,7 +11,7 @@ import patsy
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.stats.contrast import WaldTestResults, t_test_multi
 
-from .._core.arrays import Array, smallest_eigenvalue
+from .._core.arrays import Array, smallest_eigenvalue, unit_diagonal
 from .._core.errors import DataError
 from .._data.findings import listing, one_of
 from .fit import Fit
@@ -55,18 +55,20 @@ def t_test(fit: Fit, hypotheses: Any, cov_p: Any = None, use_t: bool | None = No
         return stock.t_test((np.eye(len(matrix)), constants), use_t=use_t)
 
 
-def joint_test(fit: Fit, gaps: Array, covariance: Array, use_f: bool | None = None) -> Any:
-    """Test that `gaps` are all zero."""
-    scale = np.sqrt(np.abs(covariance.diagonal()))
+def check_semidefinite(covariance: Array) -> None:
     if not np.isfinite(covariance).all() or smallest_eigenvalue(covariance) < -1e-9:
         raise DataError(
             "The covariance of these restrictions is missing or not positive semi-definite, so "
             "there is no Wald test. cov_kwds={'fix': True} may repair it."
         )
+
+
+def joint_test(fit: Fit, gaps: Array, covariance: Array, use_f: bool | None = None) -> Any:
+    """Test that `gaps` are all zero."""
+    check_semidefinite(covariance)
     # statsmodels judges the rank in the coefficients' own units, so remove the units.
-    scale[scale == 0] = 1.0
-    gaps, covariance = gaps / scale, covariance / np.outer(scale, scale)
-    units = fit.sandwich.units
+    covariance, scale = unit_diagonal(covariance)
+    gaps, units = gaps / scale, fit.sandwich.units
     if fit.choice.recipe.kind == "cluster" and len(units) == 1 and len(gaps) >= units[0]:
         # Beyond the clusters' rank there is only rounding error, which statsmodels may invert.
         sizes, axes = np.linalg.eigh(covariance)

@@ -66,9 +66,7 @@ class _Duel:
 def _criterion(fits: Iterable[Fit]) -> str:
     """The AIC needs a likelihood and independent rows; the GIC needs neither."""
     plain = all(
-        fit.choice.recipe.kind.startswith(("HC", "nonrobust"))
-        and not np.isnan(statistic_or_nan(fit, "aic"))
-        for fit in fits
+        not fit.choice.dependent and not np.isnan(statistic_or_nan(fit, "aic")) for fit in fits
     )
     return "aic" if plain else "gic"
 

@@ -66,7 +66,7 @@ def bootstrap(fit: Fit, draws: Any, groups: Any, seed: Any, n_jobs: Any, progres
     values[:, :-1][:, ~fit.estimate.layout.estimable] = np.nan
     failures = dict(Counter(draw for draw in found if isinstance(draw, str)))
     findings = _findings(fit, values, failures)
-    if groups is None and codes is None and fit.choice.cells is not None:
+    if groups is None and codes is None and fit.choice.dependent:
         message = f"The draws take rows as independent, but the fit is {fit.choice.description}."
         advice = "Give one column as groups= to draw its clusters."
         findings.append(Finding("bootstrap", "warning", message, advice))

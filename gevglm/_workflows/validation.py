@@ -71,7 +71,7 @@ def _fold_findings(lead: Fit, folds: Folds, events: list[float]) -> Iterator[Fin
     if empty := [str(k + 1) for k, count in enumerate(events) if not count]:
         message = f"No events are held out in {plural(len(empty), 'fold')} ({listing(empty)})."
         yield Finding("folds", "note", message, "Scores are pooled over folds, so they stand.")
-    if lead.choice.cells is not None and not folds.blocked:
+    if lead.choice.dependent and not folds.blocked:
         message = f"The fits are {lead.choice.description}, but the folds split dependent rows."
         advice = "That flatters the scores: give groups=, coords= or time=."
         yield Finding("folds", "note", message, advice)
