@@ -228,6 +228,13 @@ def test_sampling_weights_get_a_sandwich_and_no_likelihood(model, given):
         results.nested_test(fit(model, -0.2, "y ~ x", given=given), "lr")
 
 
+@pytest.mark.parametrize("given", [{}, {"sample_weights": "w"}, {"prevalence": 0.05}])
+@pytest.mark.filterwarnings("ignore::gevglm.GevglmWarning")
+def test_a_profile_says_when_its_likelihood_is_weighted(given):
+    summary = fit(MaximumLikelihood, given=given).profile.summary()
+    assert ("Weighted log-likelihood" in str(summary)) == bool(given)
+
+
 @both
 def test_the_scale_of_sample_weights_changes_nothing(model):
     small, large = (fit(model, given={"sample_weights": DATA["w"] * k}) for k in (1, 500))

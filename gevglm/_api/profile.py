@@ -63,7 +63,10 @@ class Profile(Printable, Saveable):
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row a shape: ``xi``, ``llf`` or ``brier``, ``statistic``, ``pvalue``, ``converged``."""
+        """A row a shape: ``xi``, ``llf`` or ``brier``, ``statistic``, ``pvalue``, ``converged``.
+
+        Under sampling weights ``llf`` is a weighted sum; judge shapes by ``statistic``.
+        """
         return shape.profile_table(self._fit).iloc[:, :5].copy()
 
     @property

@@ -111,7 +111,8 @@ def summary_tables(
 
 def profile_summary(fit: Fit, alpha: float) -> Table:
     name = criterion_name(fit)
-    header = ["ξ", NAMES[name], "Statistic", "p-value", ""]
+    label = "Weighted log-likelihood" if name == "llf" and fit.about.weighted else NAMES[name]
+    header = ["ξ", label, "Statistic", "p-value", ""]
     rows = []
     for point in profile_table(fit).iloc[:, :5].itertuples(index=False):
         on_grid = (

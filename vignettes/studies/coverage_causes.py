@@ -82,7 +82,7 @@ of `z`, in the same draws fitted at the true ξ:
 
 The degrees of freedom are those of a scaled χ² with the sandwich's mean and variance. The effective
 count estimates them from one sample, and the rows marked "t" use it. **Use that option when the
-summary says that the clusters are uneven.** They are not the default, so that `pvalues` and the
+summary says that the clusters are uneven.** It is not the default, so that `pvalues` and the
 effects equal those of statsmodels and R. `nested_test` makes its own allowance by default.
 
 **Tests of x² are cautious.** With x² in the model the data say almost nothing about ξ, so the test
