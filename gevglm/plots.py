@@ -16,12 +16,16 @@ from ._api.profile import Profile
 from ._api.resampling import CrossValidation
 from ._api.results import Results
 from ._api.selection import Selection
-from ._models.fit import Fit
-from ._models.options import checked_alpha, flag, whole_number
-from ._reports import plot_calibration, plot_effects, plot_links, plot_profile, plot_ranking
-from ._reports.plot_canvas import first_fits, left_out
-from ._reports.plot_data import Evidence, in_sample, out_of_sample
-from ._workflows.selection import leaders
+from ._common.arguments import checked_alpha, flag, whole_number
+from ._inference.fit import Fit
+from ._report.plots import calibration as plot_calibration
+from ._report.plots import effects as plot_effects
+from ._report.plots import links as plot_links
+from ._report.plots import profile as plot_profile
+from ._report.plots import ranking as plot_ranking
+from ._report.plots.canvas import first_fits, left_out
+from ._report.plots.data import Evidence, in_sample, out_of_sample
+from ._resampling.selection import leaders
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

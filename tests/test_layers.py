@@ -7,15 +7,35 @@ from pathlib import Path
 
 import gevglm
 
-LAYERS = ["_core", "_data", "_display", "_models", "_workflows", "_reports", "_api"]
+LAYERS = [
+    "_common",
+    "_links",
+    "_solver",
+    "_formula",
+    "_data",
+    "_tuning",
+    "_inference",
+    "_effects",
+    "_checks",
+    "_fitting",
+    "_resampling",
+    "_report",
+    "_saving",
+    "_api",
+]
 PACKAGE = Path(gevglm.__file__).parent
 
 
 def imports(layer):
-    for path in (PACKAGE / layer).glob("*.py"):
+    for path in (PACKAGE / layer).rglob("*.py"):
+        depth = len(path.relative_to(PACKAGE / layer).parts) - 1
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom):
-                yield path.name, node.level, (node.module or "").split(".")[0]
+                yield (
+                    path.name,
+                    node.level and max(node.level - depth, 1),
+                    (node.module or "").split(".")[0],
+                )
             elif isinstance(node, ast.Import):
                 yield from ((path.name, 0, name.name.split(".")[0]) for name in node.names)
 
@@ -28,8 +48,13 @@ def test_imports_point_down():
 
 
 def test_the_core_needs_only_numerics():
-    outside = {module for _, level, module in imports("_core") if level == 0}
-    assert outside - sys.stdlib_module_names == {"numpy", "scipy", "threadpoolctl"}
+    outside = {
+        module
+        for layer in ("_solver", "_tuning")
+        for _, level, module in imports(layer)
+        if level == 0
+    }
+    assert outside - sys.stdlib_module_names == {"numpy", "scipy"}
 
 
 def test_public_names_are_documented():
@@ -42,3 +67,8 @@ def test_heavy_packages_load_on_first_use():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert not {"sklearn", "matplotlib", "dask", "docx", "joblib"} & set(loaded.stdout.split())
+
+
+def test_folders_stay_small():
+    folders = {path.parent for path in PACKAGE.rglob("*.py")}
+    assert max(len(list(folder.glob("[!_]*.py"))) for folder in folders) <= 16

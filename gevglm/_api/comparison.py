@@ -8,32 +8,32 @@ from typing import Any
 
 import pandas as pd
 
-from .._core.errors import DataError
-from .._data.covariance_choice import choose_covariance
-from .._data.findings import one_of
+from .._checks.diagnostics import diagnosis, fit_findings
+from .._common.alerts import merged, warn
+from .._common.arguments import flag, one_of
+from .._common.errors import DataError
 from .._data.read import read_samples
 from .._data.source import is_dask
 from .._data.weights import Extras
-from .._display.document import check_suffix
-from .._display.summary import Summary
-from .._models.alerts import merged, warn
-from .._models.diagnostics import diagnosis, fit_findings
-from .._models.effects import summary_effects
-from .._models.fit import Fit, fit_model, prepared
-from .._models.options import flag
-from .._reports.comparison_tables import coefficient_table, effects_table
-from .._reports.fit_tables import findings_table
-from .._reports.plot_canvas import require_matplotlib
-from .._reports.report import comparison_report
-from .._workflows import comparison
-from .._workflows.comparison import DEFAULT_ESTIMATORS, in_order
-from .._workflows.validation import Validation
+from .._effects.effects import summary_effects
+from .._fitting import comparison
+from .._fitting.comparison import DEFAULT_ESTIMATORS, in_order
+from .._fitting.steps import fit_model, prepared
+from .._inference.covariance_choice import choose_covariance
+from .._inference.fit import Fit
+from .._report.plots.canvas import require_matplotlib
+from .._report.report import comparison_report
+from .._report.tables.comparison import coefficient_table, effects_table
+from .._report.tables.fit import findings_table
+from .._report.writers.document import check_suffix
+from .._report.writers.summary import Summary
+from .._resampling.validation import Validation
+from .._saving.files import Saveable
 from .model_base import caller_namespace
 from .models import results_of
 from .outputs import Printable
 from .resampling import CrossValidation, Validatable
 from .results import Results
-from .saving import Saveable
 
 
 class Comparison(Printable, Validatable, Saveable):

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._core.arrays import Array
-from .._data.findings import one_of
-from .._models import hypotheses, nested, statistics, wald
-from .._models.fit import Fit
-from .._models.hypotheses import HypothesisTest
-from .._models.link import as_link
-from .._models.shape import profile_limits
+from .._common.arguments import one_of
+from .._common.arrays import Array
+from .._inference import criteria, hypotheses, nested, wald
+from .._inference.fit import Fit
+from .._inference.hypotheses import HypothesisTest
+from .._inference.profile import profile_limits
+from .._links.adapter import as_link
 
 
 def _likelihood(name: str, doc: str) -> Any:
-    return property(lambda self: statistics.likelihood_statistic(self._fit, name), doc=doc)
+    return property(lambda self: criteria.likelihood_statistic(self._fit, name), doc=doc)
 
 
 class Estimates:
@@ -124,17 +124,17 @@ class Estimates:
         """The mean loss of a Fenchel-Young fit. It cannot compare fits at different shapes."""
         if self._fit.settings.likelihood:
             raise AttributeError("Only Fenchel-Young fits have a loss; this fit has llf.")
-        return statistics.mean_loss(self._fit)
+        return criteria.mean_loss(self._fit)
 
     @property
     def brier(self) -> float:
         """The mean squared error of the fitted probabilities."""
-        return statistics.measures(self._fit).brier
+        return criteria.measures(self._fit).brier
 
     @property
     def gic(self) -> float:
         """The generalised information criterion; infinite if an outcome is impossible."""
-        return statistics.gic(self._fit)
+        return criteria.gic(self._fit)
 
     def cov_params(self, r_matrix: Any = None, column: Any = None) -> Any:
         """Return the covariance given ξ: of all coefficients, some columns, or contrasts."""

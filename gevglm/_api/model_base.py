@@ -9,15 +9,15 @@ from typing import Any, TypeVar
 import numpy as np
 from statsmodels.base.model import Model
 
-from .._core.arrays import Array
-from .._core.distributions import Distribution
-from .._core.errors import DataError
-from .._core.estimate import Settings
-from .._core.threads import numerics
-from .._data.findings import one_of
+from .._common.arguments import one_of
+from .._common.arrays import Array
+from .._common.errors import DataError
+from .._common.threads import numerics
 from .._data.new_rows import read_new_rows
 from .._data.sample import About, MemorySample, Sample
-from .saving import Saveable
+from .._links.distributions import Distribution
+from .._saving.files import Saveable
+from .._tuning.estimate import Settings
 
 Self = TypeVar("Self", bound="ModelBase")
 

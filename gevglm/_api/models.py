@@ -7,18 +7,20 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 import pandas as pd
 
-from .._core.distributions import shape_of
-from .._core.errors import DataError
-from .._core.estimate import Settings
-from .._data.covariance_choice import choose_covariance
+from .._checks.diagnostics import fit_findings
+from .._common.alerts import warn
+from .._common.arguments import flag
+from .._common.errors import DataError
 from .._data.from_arrays import sample_from_arrays
 from .._data.read import read_samples
 from .._data.source import as_frame
 from .._data.weights import Extras
-from .._models.alerts import warn
-from .._models.diagnostics import fit_findings
-from .._models.fit import Fit, fit_model, prepared
-from .._models.options import fit_settings, flag, link_settings
+from .._fitting.options import fit_settings, link_settings
+from .._fitting.steps import fit_model, prepared
+from .._inference.covariance_choice import choose_covariance
+from .._inference.fit import Fit
+from .._links.distributions import shape_of
+from .._tuning.estimate import Settings
 from .model_base import ModelBase, caller_namespace
 from .profile import Profile
 from .results import Results

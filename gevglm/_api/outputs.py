@@ -5,15 +5,15 @@ from typing import Any
 
 import pandas as pd
 
-from .._core.arrays import Array
+from .._checks.diagnostics import diagnosis
+from .._checks.influence import row_influence
+from .._common.arrays import Array
 from .._data.new_rows import NewRows
-from .._display.summary import Summary
-from .._models import prediction
-from .._models.diagnostics import diagnosis
-from .._models.effects import Effect, effects_table, explained
-from .._models.fit import Fit
-from .._models.influence import row_influence
-from .._reports.fit_tables import estimates_table, findings_table
+from .._effects import prediction
+from .._effects.effects import Effect, effects_table, explained
+from .._inference.fit import Fit
+from .._report.tables.fit import estimates_table, findings_table
+from .._report.writers.summary import Summary
 
 MARGIN_METHODS = {
     "dydx": "dy/dx",

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._core.arrays import Array
-from .._data.findings import one_of
+from .._common.arguments import one_of
+from .._common.arrays import Array
 from .._data.source import is_dask
-from .._models import effects, prediction
-from .._models.fit import Fit
+from .._effects import effects, prediction
+from .._inference.fit import Fit
 from .outputs import MARGIN_METHODS, Margins, Prediction
 
 

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from .._display.summary import Summary
-from .._models import shape
-from .._models.fit import Fit
-from .._reports.fit_tables import profile_summary
-from .._reports.plot_profile import draw_profiles
+from .._inference import profile
+from .._inference.fit import Fit
+from .._report.plots.profile import draw_profiles
+from .._report.tables.fit import profile_summary
+from .._report.writers.summary import Summary
+from .._saving.files import Saveable
 from .outputs import Printable
-from .saving import Saveable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,16 +50,16 @@ class Profile(Printable, Saveable):
     @property
     def flat(self) -> bool:
         """Whether every shape fits alike, so that ξ is not identified."""
-        return shape.is_flat(self._fit)
+        return profile.is_flat(self._fit)
 
     @property
     def on_edge(self) -> bool:
         """Whether the estimate is at an end of ``xi_bounds``."""
-        return shape.on_edge(self._fit)
+        return profile.on_edge(self._fit)
 
     def conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
         """Return the interval; a limit that ``xi_bounds`` does not reach is infinite."""
-        return shape.shape_interval(self._fit, alpha)
+        return profile.shape_interval(self._fit, alpha)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -67,13 +67,13 @@ class Profile(Printable, Saveable):
 
         Under sampling weights ``llf`` is a weighted sum; judge shapes by ``statistic``.
         """
-        return shape.profile_table(self._fit).iloc[:, :5].copy()
+        return profile.profile_table(self._fit).iloc[:, :5].copy()
 
     @property
     def params(self) -> pd.DataFrame:
         """The coefficients at each shape of the table, without any bias reduction."""
         names = self._fit.about.design.names
-        table = shape.profile_table(self._fit).set_index("xi")
+        table = profile.profile_table(self._fit).set_index("xi")
         return table.reindex(columns=range(len(names))).set_axis(names, axis=1)
 
     def summary(self, alpha: float = 0.05) -> Summary:

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._display.summary import Summary
-from .._models.alerts import warn
-from .._models.fit import Fit
-from .._models.options import checked_alpha
-from .._reports.workflow_tables import bootstrap_table, validation_tables
-from .._workflows.bootstrap import Draws
-from .._workflows.folds import Scheme
-from .._workflows.held_out import Threshold
-from .._workflows.validation import Validation, cross_validate
+from .._common.alerts import warn
+from .._common.arguments import checked_alpha
+from .._inference.fit import Fit
+from .._report.tables.resampling import bootstrap_table, validation_tables
+from .._report.writers.summary import Summary
+from .._resampling.bootstrap import Draws
+from .._resampling.folds import Scheme
+from .._resampling.held_out import Threshold
+from .._resampling.validation import Validation, cross_validate
+from .._saving.files import Saveable
 from .outputs import Printable
-from .saving import Saveable
 
 
 class Bootstrap(Printable, Saveable):

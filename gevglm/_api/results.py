@@ -7,25 +7,25 @@ import numpy as np
 import pandas as pd
 from statsmodels.base.wrapper import ResultsWrapper
 
-from .._core.errors import DataError
-from .._data.covariance_choice import choose_covariance
+from .._checks.diagnostics import fit_findings
+from .._common.alerts import warn
+from .._common.arguments import flag
+from .._common.errors import DataError
 from .._data.new_rows import read_outcomes
-from .._display.summary import Summary
-from .._models.alerts import warn
-from .._models.diagnostics import fit_findings
-from .._models.fit import Fit
-from .._models.options import flag
-from .._reports.fit_tables import summary_tables
-from .._workflows.bootstrap import bootstrap
-from .._workflows.comparison import logit_twin
-from .._workflows.held_out import HeldOut, Threshold
-from .._workflows.state import without_rows
+from .._fitting.comparison import logit_twin
+from .._inference.covariance_choice import choose_covariance
+from .._inference.fit import Fit
+from .._report.tables.fit import summary_tables
+from .._report.writers.summary import Summary
+from .._resampling.bootstrap import bootstrap
+from .._resampling.held_out import HeldOut, Threshold
+from .._saving.files import File, Saveable, load
+from .._saving.state import without_rows
 from .estimates import Estimates
 from .outputs import Diagnosis, Influence
 from .predictions import Predictions
 from .profile import Profile
 from .resampling import Bootstrap, Validatable
-from .saving import File, Saveable, load
 
 
 class Results(Estimates, Predictions, Validatable, Saveable, ResultsWrapper):

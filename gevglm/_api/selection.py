@@ -7,31 +7,33 @@ from typing import Any
 
 import pandas as pd
 
-from .._core.errors import DataError
-from .._data.covariance_choice import choose_covariance
-from .._data.expression import Formula
-from .._data.findings import Finding, one_of
-from .._data.limits import design_bytes_allowed
+from .._common.alerts import warn
+from .._common.arguments import flag, one_of
+from .._common.errors import DataError
+from .._common.findings import Finding
 from .._data.read import read_samples
 from .._data.source import as_frame
 from .._data.weights import Extras
-from .._display.summary import Summary
-from .._models.alerts import warn
-from .._models.fit import Fit, prepared
-from .._models.options import flag
-from .._reports.report import selection_report
-from .._reports.workflow_tables import selection_table
-from .._workflows import comparison, selection
-from .._workflows.folds import Scheme
-from .._workflows.selection import Candidate, Ranking
-from .._workflows.subsets import MAX_SUBSETS, all_subsets
+from .._fitting import comparison
+from .._fitting.steps import prepared
+from .._formula.expression import Formula
+from .._formula.limits import design_bytes_allowed
+from .._formula.subsets import MAX_SUBSETS, all_subsets
+from .._inference.covariance_choice import choose_covariance
+from .._inference.fit import Fit
+from .._report.report import selection_report
+from .._report.tables.resampling import selection_table
+from .._report.writers.summary import Summary
+from .._resampling import selection
+from .._resampling.folds import Scheme
+from .._resampling.selection import Candidate, Ranking
+from .._saving.files import Saveable
 from .comparison import check_can_report, validation_for_report
 from .model_base import caller_namespace
 from .models import results_of
 from .outputs import Printable
 from .resampling import CrossValidation, Validatable
 from .results import Results
-from .saving import Saveable
 
 
 class Selection(Printable, Validatable, Saveable):

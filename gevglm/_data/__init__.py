@@ -1,1 +1,1 @@
-"""From a user's frame and formula to a checked design."""
+"""From a source of frames to checked blocks of rows."""

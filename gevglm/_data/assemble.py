@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from .._core.arrays import Array
-from .._core.blocks import Totals, block_totals
-from .._core.errors import DataError
-from .columns import numbers
-from .design import Design
-from .findings import Finding, listing, plural
-from .limits import LARGEST, SMALLEST
+from .._common.arrays import Array
+from .._common.errors import DataError
+from .._common.findings import Finding
+from .._common.words import listing, plural
+from .._formula.columns import numbers
+from .._formula.design import Design
+from .._formula.limits import LARGEST, SMALLEST
+from .._solver.blocks import Totals, block_totals
 from .response import Response, read_response, value_counts
 from .sample import About, MemorySample, Part
 from .source import Source

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._core.arrays import Array
-from .._core.blocks import Block, MemoryRows
-from .._core.errors import DataError
-from .._core.outliers import ranges
+from .._common.arrays import Array
+from .._common.errors import DataError
+from .._common.words import listing
+from .._formula.columns import numbers, plain
+from .._formula.design import design_of_columns
+from .._formula.limits import MAX_COLUMNS, check_widths
+from .._solver.blocks import Block, MemoryRows
+from .._solver.outliers import ranges
 from . import assemble
-from .columns import numbers, plain
-from .design import design_of_columns
-from .findings import listing
-from .limits import MAX_COLUMNS, check_widths
 from .response import is_no_and_yes
 from .sample import MemorySample, fingerprint
 from .source import Source, as_frame, frozen, is_dask, split_columns

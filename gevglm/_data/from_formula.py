@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._core.arrays import Array
-from .._core.errors import DataError
-from .._core.outliers import column_range
-from . import assemble, syntax
-from .columns import label_findings, level_counts, looks_numeric, not_numbers, plain
-from .design import Design, Factor, check_size, code_terms
-from .expression import Columns, Expression, Formula, Levels, read_expression
-from .findings import Finding, shown
-from .limits import MAX_COLUMNS, check_together, check_widths, term_widths
+from .._common.arrays import Array
+from .._common.errors import DataError
+from .._common.findings import Finding
+from .._common.words import shown
+from .._formula import syntax
+from .._formula.columns import label_findings, level_counts, looks_numeric, not_numbers, plain
+from .._formula.design import Design, Factor, check_size, code_terms
+from .._formula.expression import Columns, Expression, Formula, Levels, read_expression
+from .._formula.limits import MAX_COLUMNS, check_together, check_widths, term_widths
+from .._solver.outliers import column_range
+from . import assemble
 from .response import Response
 from .sample import MemorySample
 from .source import Source, frozen

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._core.arrays import Array
-from .._core.errors import DataError
-from .._core.outliers import column_range
+from .._common.arrays import Array
+from .._common.errors import DataError
+from .._common.findings import Finding
+from .._common.words import listing, plural
+from .._formula.columns import numbers, plain
+from .._formula.design import Design
+from .._solver.outliers import column_range
 from .assemble import check_finite
-from .columns import numbers, plain
-from .design import Design
-from .findings import Finding, listing, plural
 from .from_arrays import as_matrix, with_names
 from .from_formula import raw_gaps, take_columns
 from .response import outcomes_as_fitted

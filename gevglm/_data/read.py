@@ -14,7 +14,7 @@ def read_samples(
 ) -> Sequence[Sample]:
     """Make a sample for each formula, all on the rows that every one of them can use."""
     if is_dask(data):
-        from .partition_formula import samples_from_partitions
+        from .dask.formula import samples_from_partitions
 
         return samples_from_partitions(formulas, data, extras, caller)
     return samples_from_formulas(formulas, data, extras, caller)

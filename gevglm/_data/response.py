@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._core.arrays import Array
-from .._core.errors import DataError
-from .columns import categorical, is_missing_mark, level_counts
-from .findings import listing, plural, shown
+from .._common.arrays import Array
+from .._common.errors import DataError
+from .._common.words import listing, plural, shown
+from .._formula.columns import categorical, is_missing_mark, level_counts
 
 _YES, _NO = {1.0, "yes", "true"}, {0.0, "no", "false"}
 

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._core.arrays import Array
-from .._core.blocks import Block, MemoryRows, Rows, Sums
-from .._core.errors import DataError
-from .columns import plain
-from .design import Design
-from .expression import Columns
-from .findings import Finding, named_rows, shown
+from .._common.arrays import Array
+from .._common.errors import DataError
+from .._common.findings import Finding
+from .._common.words import named_rows, shown
+from .._formula.columns import plain
+from .._formula.design import Design
+from .._formula.expression import Columns
+from .._solver.blocks import Block, MemoryRows, Rows, Sums
 from .response import Response
 from .source import Source
 from .weights import product

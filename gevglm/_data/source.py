@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._core.arrays import Array
-from .._core.errors import DataError
-from .findings import listing, named_rows, suggestion
+from .._common.arrays import Array
+from .._common.errors import DataError
+from .._common.words import named_rows
+from .._formula.columns import no_such_column
 
 
 def is_dask(data: Any) -> bool:
@@ -58,24 +59,6 @@ def _from_polars(column: Any) -> Any:
 def frozen(frame: pd.DataFrame) -> pd.DataFrame:
     """Return a copy that later edits cannot reach; pandas 3 copies only on an edit."""
     return frame.copy(deep=int(pd.__version__.split(".")[0]) < 3)
-
-
-def no_such_column(name: Any, columns: Any, role: str = "") -> DataError:
-    names = [str(column) for column in columns]
-    message = f"The data have no column {name!r}{role}.{suggestion(name, names)}"
-    if str(name) in names:
-        return DataError(f"The name of column {name} must be text: data.rename(columns=str).")
-    if len(names) == 1 and any(mark in names[0] for mark in ";\t|, "):
-        message += (
-            f" Their only column is {names[0][:60]!r}: was the file read with the right sep=?"
-        )
-    elif sum(column.startswith("Unnamed: ") for column in names) > len(names) / 2:
-        message += " Most columns have no name: is the header further down the file (skiprows=)?"
-    elif "sep=" in names or (len(names) == 1 and not names[0].isidentifier()):
-        message += f" Their first column is {names[0][:60]!r}: is the header further down the file?"
-    elif names:
-        message += f" They have {listing(map(repr, names), 10)}."
-    return DataError(message)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from .._core.arrays import Array
+from .._common.arrays import Array
 
 _GAPS = ("elapsed", "restart", "unknown")
 

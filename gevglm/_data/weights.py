@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array
-from .._core.errors import DataError
-from .columns import numbers
-from .limits import LARGEST, SMALLEST
+from .._common.arrays import Array
+from .._common.errors import DataError
+from .._formula.columns import numbers
+from .._formula.limits import LARGEST, SMALLEST
 from .source import Source
 
 WEIGHTS = ("freq_weights", "var_weights", "sample_weights")

@@ -1,0 +1,1 @@
+"""What every subject uses: errors, findings, words, arrays and threads."""

@@ -1,0 +1,44 @@
+"""Raise findings as one warning, pointing at the user's own line."""
+
+import inspect
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from statsmodels.tools import sm_exceptions
+
+from .errors import GevglmWarning
+from .findings import Finding
+from .words import listing
+
+
+class ConvergenceWarning(GevglmWarning, sm_exceptions.ConvergenceWarning):
+    """A fit stopped before it reached an optimum."""
+
+    __module__ = "gevglm"
+
+
+def warn(findings: Iterable[Finding]) -> None:
+    serious = [finding for finding in findings if finding.level == "warning"]
+    if not serious:
+        return
+    frame, depth = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith(("gevglm.", "contextlib")):
+        frame, depth = frame.f_back, depth + 1
+    stopped = any(finding.topic == "convergence" for finding in serious)
+    category = ConvergenceWarning if stopped else GevglmWarning
+    warnings.warn("\n".join(map(str, serious)), category, stacklevel=depth)
+
+
+def merged(by_fit: Mapping[str, Sequence[Finding]]) -> list[Finding]:
+    """Say each finding once, naming its fits unless it holds for all."""
+    holders: dict[Finding, list[str]] = {}
+    for name, findings in by_fit.items():
+        for finding in dict.fromkeys(findings):
+            holders.setdefault(finding, []).append(name)
+    return [
+        finding
+        if len(names) == len(by_fit)
+        else replace(finding, message=f"{listing(names)}: {finding.message}")
+        for finding, names in holders.items()
+    ]

@@ -1,0 +1,80 @@
+"""Array types, and the small matrix routines that the core shares."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array = NDArray[Any]
+
+_SMALL = 100_000
+
+
+def gram(x: Array, weight: Array | None = None) -> Array:
+    """Return X' diag(weight) X."""
+    if weight is None:
+        return x.T @ x
+    if x.size < _SMALL:
+        return (x * weight[:, None]).T @ x
+    # A matrix times itself takes half the work. Unlike @, np.dot lets other threads run meanwhile.
+    scaled = scale_rows(x, np.sqrt(np.abs(weight)))
+    negative = scaled[np.flatnonzero(weight < 0)]
+    return np.dot(scaled.T, scaled) - 2 * np.dot(negative.T, negative)
+
+
+def scale_rows(x: Array, factors: Array) -> Array:
+    # Broadcasting is slow along short rows.
+    return np.einsum("ij,i->ij", x, factors) if x.flags.c_contiguous else x * factors[:, None]
+
+
+def triangle(x: Array) -> Array:
+    """Return the R of a QR decomposition."""
+    return np.asarray(np.linalg.qr(x, mode="r"))
+
+
+def unit_diagonal(matrix: Array) -> tuple[Array, Array]:
+    """Rescale a symmetric matrix so that the units of its columns do not matter."""
+    scale = np.sqrt(np.abs(matrix.diagonal()))
+    scale[scale == 0] = 1.0
+    return matrix / scale / scale[:, None], scale
+
+
+def smallest_eigenvalue(matrix: Array) -> float:
+    """Return the smallest eigenvalue at unit diagonal: 1 is orthogonal and 0 is singular."""
+    if matrix.size == 0 or not np.isfinite(matrix).all():
+        return 0.0
+    return float(np.linalg.eigvalsh(unit_diagonal(matrix)[0])[0])
+
+
+def inverse(matrix: Array) -> Array:
+    """Invert a positive definite matrix; return NaN throughout for any other."""
+    if smallest_eigenvalue(matrix) < 1e-14:
+        return np.full_like(matrix, np.nan)
+    scaled, scale = unit_diagonal(matrix)
+    return np.linalg.inv(scaled) / scale / scale[:, None]
+
+
+def quadratic_forms(x: Array, matrix: Array) -> Array:
+    """Return x' M x for every row x."""
+    return np.einsum("ij,ij->i", x @ matrix, x)
+
+
+def group_sums(codes: Array, values: Array, groups: int) -> Array:
+    rows = len(codes)
+    adder = sparse.csc_matrix((np.ones(rows), codes, np.arange(rows + 1)), shape=(groups, rows))
+    return adder @ values
+
+
+def combined_codes(columns: Array) -> Array:
+    """Number the distinct rows of a matrix of non-negative integer codes."""
+    codes = columns[:, 0]
+    for column in columns.T[1:]:
+        codes = _renumbered(codes * (int(column.max()) + 1) + column)
+    return codes
+
+
+def _renumbered(keys: Array) -> Array:
+    if keys.max() > 4 * len(keys):
+        return np.unique(keys, return_inverse=True)[1]
+    return (np.cumsum(np.bincount(keys) > 0) - 1)[keys]

@@ -1,1 +1,0 @@
-"""Numerics on arrays: distributions, losses, Newton, identification, covariance."""

@@ -1,0 +1,1 @@
+"""Frames whose partitions stay with Dask's workers."""

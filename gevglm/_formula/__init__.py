@@ -1,0 +1,1 @@
+"""A formula's syntax, its terms and their encoding."""

@@ -1,0 +1,222 @@
+"""One column, as users bring it, to plain numbers, booleans or a categorical."""
+
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._common.arrays import Array
+from .._common.errors import DataError
+from .._common.findings import Finding
+from .._common.words import listing, shown, suggestion
+
+_NUMBER_LIKE = re.compile(r"\s*['(]?[-+−]?[$€£]?\s?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?[%€$)-]?\s*")
+_MISSING_MARKS = {".", "..", "-", "--", "–", "—", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a"}
+_NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+
+
+def plain(values: Any, name: str) -> pd.Series:
+    """Return int64, float64, bool or categorical values, or else dates, on a fresh index."""
+    series = pd.Series(values, copy=False)
+    dtype = series.dtype
+    if isinstance(dtype, pd.SparseDtype):
+        return plain(series.sparse.to_dense(), name)
+    result: Any = series.array
+    inferred = pd.api.types.infer_dtype(series) if pd.api.types.is_object_dtype(dtype) else ""
+    if isinstance(dtype, pd.CategoricalDtype):
+        result = _without_blanks(result)
+    elif dtype.kind == "b" or inferred == "boolean":
+        gaps = series.isna().any()
+        result = pd.Categorical(series.astype(object)) if gaps else series.to_numpy(dtype=bool)
+    elif dtype.kind in "iu" and not series.hasnans:
+        too_large = dtype.kind == "u" and len(series) and int(series.max()) >= 2**63
+        result = series.to_numpy(dtype=float if too_large else np.int64)
+    elif isinstance(dtype, np.dtype) and dtype.kind == "f":
+        result = series.to_numpy(dtype=float)
+    elif dtype.kind in "iuf" or inferred in _NUMERIC_OBJECTS or "decimal" in str(dtype):
+        result = series.to_numpy(dtype=float, na_value=np.nan)
+        if inferred == "integer" and (np.abs(result) < 2.0**63).all():
+            result = series.to_numpy(dtype=np.int64)
+    elif dtype.kind == "c":
+        raise DataError(f"{name} holds complex numbers.")
+    elif dtype.kind not in "mM":
+        result = _without_blanks(categorical(series, name))
+        if len(result.categories) and result.categories.inferred_type in _NUMERIC_OBJECTS:
+            result = np.asarray(result.astype(float))  # only blanks kept it from being numbers
+    return pd.Series(result, name=name, copy=False)
+
+
+def categorical(values: Any, name: str) -> pd.Categorical:
+    """Return the values as a categorical, with its levels sorted unless they have an order."""
+    series = pd.Series(values, copy=False)
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return series.array
+    try:
+        codes, levels = pd.factorize(series, sort=series.dtype.kind in "fiu")
+    except TypeError as error:
+        raise DataError(f"{name} holds values that are neither numbers nor labels.") from error
+    levels = levels.tolist()
+    try:
+        order = sorted(range(len(levels)), key=levels.__getitem__)
+    except TypeError:
+        order = sorted(range(len(levels)), key=lambda i: str(levels[i]))
+    codes = np.append(np.argsort(order), -1)[codes].astype(np.int64)
+    ordered = pd.Index([levels[i] for i in order], dtype=object, tupleize_cols=False)
+    return pd.Categorical.from_codes(codes, ordered)
+
+
+def _without_blanks(values: pd.Categorical) -> pd.Categorical:
+    blanks = [level for level in values.categories if isinstance(level, str) and not level.strip()]
+    return values.remove_categories(blanks) if blanks else values
+
+
+def is_labels(series: pd.Series) -> bool:
+    return isinstance(series.dtype, pd.CategoricalDtype)
+
+
+def as_typed(labels: pd.Series) -> pd.Series:
+    """Undo `plain`'s coding: on a categorical, much of what works on text fails."""
+    kind = labels.cat.categories.inferred_type
+    if kind == "boolean":
+        return labels.astype(object).astype("boolean" if labels.hasnans else bool)
+    return labels.astype(float if kind in _NUMERIC_OBJECTS[:3] else object)
+
+
+def recoded(column: pd.Series, levels: tuple[Any, ...], ordered: bool) -> pd.Series:
+    """Give a column the categories that it had in the fitted data."""
+    values = categorical(column, str(column.name))
+    codes = level_places(values.categories.tolist(), values.codes, levels, str(column.name))
+    dtype = pd.CategoricalDtype(pd.Index(levels, tupleize_cols=False), ordered)
+    return pd.Series(pd.Categorical.from_codes(codes, dtype=dtype), column.index, name=column.name)
+
+
+def level_places(found: list[Any], codes: Any, levels: tuple[Any, ...], name: str) -> Any:
+    """Turn positions in `found` into positions in the fit's `levels`; -1 is missing in both."""
+    known = {level: place for place, level in enumerate(levels)}
+    places = np.array([known.get(level, -2) for level in found] + [-1])[codes]
+    if (places == -2).any():
+        unseen = listing(shown(found[i]) for i in np.unique(codes[places == -2]))
+        raise DataError(
+            f"{name} has the level {unseen}, which the fit never saw. "
+            f"It knows {listing(map(shown, levels), 10)}."
+        )
+    return places
+
+
+def level_counts(values: pd.Categorical) -> dict[Any, int]:
+    """Count the rows of each level that occurs, in the levels' order."""
+    counts = np.bincount(values.codes + 1, minlength=len(values.categories) + 1)[1:]
+    pairs = zip(values.categories.tolist(), counts.tolist(), strict=True)
+    return {level: count for level, count in pairs if count}
+
+
+def _parses(level: Any) -> bool:
+    try:
+        return math.isfinite(float(level))
+    except (TypeError, ValueError):
+        return False
+
+
+def is_missing_mark(level: Any) -> bool:
+    return isinstance(level, str) and level.strip().casefold() in _MISSING_MARKS
+
+
+def looks_numeric(counts: Mapping[Any, int]) -> bool:
+    """Whether text is mostly numbers, leaving marks for a missing value aside."""
+    some = islice(counts.items(), 0, None, 1 + len(counts) // 10_000)
+    counts = {level: count for level, count in some if not is_missing_mark(level)}
+    typed = (level for level in counts if isinstance(level, str | int | float))
+    numbers = sum(counts[level] for level in typed if _NUMBER_LIKE.fullmatch(str(level)))
+    return 2 * numbers > sum(counts.values())
+
+
+def not_numbers(name: str, counts: Mapping[Any, int], hint: str = "") -> DataError:
+    """Explain why a column that should be numeric is text."""
+    offending = sorted((level for level in counts if not _parses(level)), key=counts.__getitem__)
+    if offending and not looks_numeric(counts) and not all(map(is_missing_mark, offending)):
+        return DataError(
+            f"Column {name!r} must hold numbers, but holds {listing(map(shown, offending[::-1]))}."
+        )
+    if offending:
+        cause = f"because of {listing(map(shown, offending[::-1]))}"
+        remedy = "Read the file with na_values=, decimal= or thousands=, or correct those values"
+    else:
+        cause = f"although it holds numbers such as {shown(next(iter(counts), ''))}"
+        remedy = "Convert it with pandas.to_numeric"
+    return DataError(f"Column {name!r} is text, {cause}. {remedy}{hint}.")
+
+
+def numbers(values: Any, name: str) -> Any:
+    """Return a float array, with NaN for missing values."""
+    series = plain(values, name)
+    if is_labels(series):
+        counts = level_counts(series.array)
+        if any(not isinstance(level, (int, float)) for level in counts):
+            raise not_numbers(name, counts)
+    elif series.dtype.kind in "mM":
+        raise DataError(f"{name} holds dates or times; convert it to a number, such as a year.")
+    return series.astype(float).to_numpy()
+
+
+def _spelling(level: Any) -> str:
+    """Return one text for labels that look alike, or differ in case, spaces or a full stop."""
+    text = " ".join(unicodedata.normalize("NFKC", str(level)).split()).casefold()
+    return (text if text.isprintable() else "".join(filter(str.isprintable, text))).rstrip(".")
+
+
+def label_findings(name: str, levels: Any) -> list[Finding]:
+    """Point out levels that are probably slips of typing."""
+    spellings = defaultdict(list)
+    for level in levels:
+        spellings[_spelling(level)].append(level)
+    findings = []
+    if twins := [" / ".join(map(repr, alike)) for alike in spellings.values() if len(alike) > 1]:
+        folded = {" ".join(v.split()).casefold() if isinstance(v, str) else v for v in levels}
+        ways = "case or spaces" if len(folded) == len(spellings) else "how they are typed"
+        message = f"Levels of {name} differ only in {ways}: {listing(twins)}."
+        advice = "They count as different levels; if they are one, merge them."
+        findings.append(Finding("levels", "warning", message, advice))
+    if marks := [repr(level) for level in levels if is_missing_mark(level)]:
+        message = f"{name} has the level {listing(marks)}, which counts as a level like any other."
+        advice = "If it marks a missing value, read the file with na_values=."
+        findings.append(Finding("levels", "warning", message, advice))
+    return findings
+
+
+def codes_of(values: pd.Series) -> Array:
+    """Number the distinct values from 0, in their order."""
+    if is_labels(values):
+        return values.cat.remove_unused_categories().cat.codes.to_numpy(dtype=np.int64)
+    return pd.factorize(values, sort=True)[0].astype(np.int64, copy=False)
+
+
+def check_has_order(name: str, time: pd.Series) -> None:
+    if is_labels(time) and not time.cat.ordered:
+        raise DataError(
+            f"{name} holds labels with no order in time. Make it numbers, dates or an ordered "
+            "categorical."
+        )
+
+
+def no_such_column(name: Any, columns: Any, role: str = "") -> DataError:
+    names = [str(column) for column in columns]
+    message = f"The data have no column {name!r}{role}.{suggestion(name, names)}"
+    if str(name) in names:
+        return DataError(f"The name of column {name} must be text: data.rename(columns=str).")
+    if len(names) == 1 and any(mark in names[0] for mark in ";\t|, "):
+        message += (
+            f" Their only column is {names[0][:60]!r}: was the file read with the right sep=?"
+        )
+    elif sum(column.startswith("Unnamed: ") for column in names) > len(names) / 2:
+        message += " Most columns have no name: is the header further down the file (skiprows=)?"
+    elif "sep=" in names or (len(names) == 1 and not names[0].isidentifier()):
+        message += f" Their first column is {names[0][:60]!r}: is the header further down the file?"
+    elif names:
+        message += f" They have {listing(map(repr, names), 10)}."
+    return DataError(message)

@@ -1,0 +1,268 @@
+"""The learnt map from columns to a design matrix. It holds no rows of the data."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+import patsy
+import patsy.builtins
+from patsy.contrasts import code_contrast_matrix
+
+from .._common.arrays import Array
+from .._common.errors import DataError
+from .._common.words import listing, shown
+from .columns import level_counts, level_places, not_numbers
+from .expression import Columns, Expression, Levels
+from .limits import check_widths, term_widths
+
+_NUMBERS_AT_ONCE = 1_000_000
+
+
+@dataclass(frozen=True)
+class Factor:
+    expression: Expression
+    levels: tuple[Any, ...] | None = None  # None if numeric
+    width: int = 1
+    #: A row's value depends on that row alone, unlike ``x - x.mean()`` or ``x.shift()``.
+    rowwise: bool = True
+
+    @property
+    def size(self) -> int:
+        return self.width if self.levels is None else len(self.levels)
+
+    def encode(self, value: Array | Levels) -> Array:
+        """Return the numbers as they are, or each row's position in `levels`, -1 if missing."""
+        code, name = self.expression.code, self.expression.columns[0]
+        if self.levels is None:
+            if not isinstance(value, Levels):
+                return value
+            counts = level_counts(value.values)
+            if any(isinstance(level, str) for level in counts):
+                raise not_numbers(name, counts)
+            return np.asarray(value.values.astype(float))[:, None]
+        if isinstance(value, Levels):
+            found, codes = value.values.categories.tolist(), value.values.codes
+        else:
+            distinct, codes = np.unique(value[:, 0], return_inverse=True)
+            found, codes = distinct.tolist(), np.where(np.isnan(value[:, 0]), -1, codes)
+        return level_places(found, codes, self.levels, code)
+
+
+@dataclass(frozen=True)
+class Coding:
+    """How one factor enters one piece of a term."""
+
+    factor: str
+    labels: tuple[str, ...]
+    contrast: Array | None = None
+
+    @property
+    def reference(self) -> int | None:
+        """The level that treatment coding leaves out."""
+        if self.contrast is None or not all(label.startswith("[T.") for label in self.labels):
+            return None
+        return int(np.argmin(np.abs(self.contrast).sum(axis=1)))
+
+    @cached_property
+    def _table(self) -> Array:
+        """A column for each level, and a last one for a missing value."""
+        return np.column_stack([np.asarray(self.contrast).T, np.full(len(self.labels), np.nan)])
+
+    def columns(self, encoded: Array) -> Array:
+        """Return the coded columns, transposed."""
+        return encoded.T if self.contrast is None else self._table[:, encoded]
+
+
+@dataclass(frozen=True)
+class Term:
+    name: str
+    pieces: tuple[tuple[Coding, ...], ...]
+
+    @property
+    def names(self) -> list[str]:
+        # As in patsy, the first factor's columns vary fastest.
+        return [
+            ":".join(reversed(parts)) or self.name
+            for piece in self.pieces
+            for parts in product(*([c.factor + label for label in c.labels] for c in piece[::-1]))
+        ]
+
+    @property
+    def factors(self) -> set[str]:
+        return {coding.factor for piece in self.pieces for coding in piece}
+
+
+@dataclass(frozen=True)
+class Design:
+    factors: dict[str, Factor]
+    terms: tuple[Term, ...]
+    formula: str | None = None
+    #: The value of the intercept's column.
+    constant: float = 1.0
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for term in self.terms for name in term.names]
+
+    @cached_property
+    def term_columns(self) -> list[Array]:
+        ends = np.cumsum([len(term.names) for term in self.terms])
+        return np.split(np.arange(ends[-1]), ends[:-1])
+
+    @cached_property
+    def variables(self) -> list[str]:
+        names = (name for factor in self.factors.values() for name in factor.expression.columns)
+        return list(dict.fromkeys(names))
+
+    @property
+    def intercept(self) -> int | None:
+        pairs = zip(self.terms, self.term_columns, strict=True)
+        return next((int(columns[0]) for term, columns in pairs if not term.factors), None)
+
+    def factors_of(self, variables: Collection[str]) -> list[Factor]:
+        factors = self.factors.values()
+        return [f for f in factors if any(name in variables for name in f.expression.columns)]
+
+    def require_rowwise(self, factors: Collection[Factor]) -> None:
+        for factor in factors:
+            if not factor.rowwise:
+                raise DataError(
+                    f"{factor.expression.code} depends on the other rows of the data, so it "
+                    "would change its meaning on new values. Compute it as a column first, or "
+                    "use center() or standardize(), which remember the fitted data."
+                )
+
+    def fill(self, encoded: Mapping[str, Array], rows: int, terms: Sequence[Term]) -> Array:
+        x = np.empty((sum(len(term.names) for term in terms), rows))
+        start = 0
+        with np.errstate(all="ignore"):
+            for piece in (piece for term in terms for piece in term.pieces):
+                width = prod(len(coding.labels) for coding in piece)
+                # A slice of rows at a time, so that a wide term is never held twice.
+                step = _NUMBERS_AT_ONCE // max(width, 1)
+                for some in (slice(first, first + step) for first in range(0, rows, step)):
+                    block = np.full((1, 1), self.constant)
+                    for order, coding in enumerate(piece):
+                        coded = coding.columns(encoded[coding.factor][some])
+                        shape = len(coded) * len(block), coded.shape[1]
+                        block = (coded[:, None] * block).reshape(shape) if order else coded
+                    x[start : start + width, some] = block
+                start += width
+        return x.T
+
+    def matrix(
+        self, columns: Columns, rows: int, touching: Collection[str] | None = None
+    ) -> tuple[Array, Array]:
+        """Return the design's columns, or those that read given variables, and their places."""
+        chosen = list(range(len(self.terms)))
+        if touching is not None:
+            codes = {factor.expression.code for factor in self.factors_of(touching)}
+            chosen = [index for index in chosen if self.terms[index].factors & codes]
+        terms = [self.terms[index] for index in chosen]
+        places = np.concatenate([self.term_columns[index] for index in chosen])
+        if not rows:
+            return np.empty((0, len(places))), places
+        factors = {code: self.factors[code] for term in terms for code in term.factors}
+        self.require_rowwise(factors.values())
+        encoded = {code: f.encode(f.expression.evaluate(columns)) for code, f in factors.items()}
+        return self.fill(encoded, rows, terms), places
+
+    def references(self) -> dict[str, int]:
+        """Return the reference level of each factor that has one."""
+        codings = (coding for term in self.terms for piece in term.pieces for coding in piece)
+        return {c.factor: c.reference for c in codings if c.labels and c.reference is not None}
+
+    def with_references(self, references: Mapping[str, int]) -> "Design":
+        def recoded(coding: Coding) -> Coding:
+            if coding.factor not in references or coding.reference is None:
+                return coding
+            levels = list(self.factors[coding.factor].levels or ())
+            levels.insert(0, levels.pop(references[coding.factor]))
+            labels = patsy.Treatment().code_without_intercept(levels).column_suffixes
+            contrast = np.delete(np.eye(len(levels)), references[coding.factor], axis=1)
+            return Coding(coding.factor, tuple(labels), contrast)
+
+        terms = tuple(
+            Term(term.name, tuple(tuple(map(recoded, piece)) for piece in term.pieces))
+            for term in self.terms
+        )
+        return replace(self, terms=terms)
+
+
+def check_size(terms: Sequence[Sequence[str]], factors: Mapping[str, Factor], rows: int) -> int:
+    """Count a design's columns, and refuse one that is too large before it is allocated."""
+    sizes = {code: factor.size for code, factor in factors.items()}
+    widths = term_widths(terms, sizes, {c for c, f in factors.items() if f.levels is not None})
+    check_widths(widths, rows)
+    return sum(widths.values())
+
+
+def _check_contrast(code: str, contrast: Any, levels: tuple[Any, ...]) -> None:
+    try:
+        matrix = code_contrast_matrix(False, levels, contrast).matrix
+    except (patsy.PatsyError, ValueError, IndexError) as error:
+        raise DataError(
+            f"Cannot code {code}: {getattr(error, 'message', error)}. The rows used have the "
+            f"levels {listing(map(shown, levels), 10)}."
+        ) from error
+    except (AttributeError, TypeError) as error:
+        raise DataError(
+            f"In {code}, the second argument must be a contrast, such as Sum or Treatment('level')."
+        ) from error
+    if len(matrix) != len(levels):
+        raise DataError(
+            f"The contrast of {code} has {len(matrix)} rows, and needs one for each level in the "
+            f"rows used: {listing(map(shown, levels), 10)}."
+        )
+
+
+def code_terms(
+    terms: Sequence[Sequence[str]], factors: Mapping[str, Factor], contrasts: Mapping[str, Any]
+) -> tuple[Term, ...]:
+    """Have patsy choose the order and the contrasts, from one made-up row."""
+    for code, contrast in contrasts.items():
+        if contrast is not None and code in factors:
+            _check_contrast(code, contrast, factors[code].levels or ())
+    row = {
+        code: np.zeros((1, factor.width))
+        if factor.levels is None
+        else patsy.builtins.C(
+            np.fromiter(factor.levels[:1], object), contrasts.get(code), list(factor.levels)
+        )
+        for code, factor in factors.items()
+    }
+    lookups = [patsy.Term([patsy.LookupFactor(code) for code in term]) for term in terms]
+    try:
+        (info,) = patsy.design_matrix_builders(
+            [lookups], lambda: iter([row]), patsy.EvalEnvironment([])
+        )
+    except (patsy.PatsyError, ValueError, IndexError) as error:
+        raise DataError(f"Cannot code the factors of the formula: {error}") from error
+
+    def coding(lookup: Any, piece: Any) -> Coding:
+        contrast, factor = piece.contrast_matrices.get(lookup), factors[lookup.name()]
+        if contrast is not None:
+            return Coding(lookup.name(), tuple(contrast.column_suffixes), contrast.matrix)
+        labels = [f"[{j}]" for j in range(factor.width)] if factor.width > 1 else [""]
+        return Coding(lookup.name(), tuple(labels))
+
+    return tuple(
+        Term(term.name(), tuple(tuple(coding(f, piece) for f in piece.factors) for piece in pieces))
+        for term, pieces in info.term_codings.items()
+    )
+
+
+def design_of_columns(names: Sequence[str], intercept: int | None, constant: float) -> Design:
+    """Describe a matrix that the user built: each column is a variable of its own."""
+    terms = tuple(
+        Term(name, ((),) if j == intercept else ((Coding(name, ("",)),),))
+        for j, name in enumerate(names)
+    )
+    factors = {
+        term.name: Factor(Expression(term.name, (term.name,))) for term in terms if term.factors
+    }
+    return Design(factors, terms, None, constant)

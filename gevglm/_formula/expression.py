@@ -1,0 +1,361 @@
+"""One factor of a formula, such as ``np.log(gdp)``: what it reads, learns and gives.
+
+patsy parses formulas and runs the stateful transforms, whichever engine statsmodels is set to.
+"""
+
+import builtins
+import unicodedata
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+import patsy.builtins
+from patsy.parse_formula import parse_formula
+
+from .._common.arrays import Array
+from .._common.errors import DataError
+from .._common.words import shown
+from . import syntax
+from .columns import (
+    as_typed,
+    categorical,
+    is_labels,
+    level_counts,
+    looks_numeric,
+    no_such_column,
+    not_numbers,
+    plain,
+    recoded,
+)
+from .polynomial import Polynomial
+
+Columns = Mapping[str, pd.Series]
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Categorical values, with what ``C()`` was told about them."""
+
+    values: pd.Categorical
+    contrast: Any = None
+    declared: bool = False
+
+
+def _declare_levels(data: Any, contrast: Any = None, levels: Any = None) -> Levels:
+    if isinstance(data, Levels):
+        data, contrast = data.values, data.contrast if contrast is None else contrast
+    values = categorical(data, "The argument of C()")
+    if levels is not None:
+        if unlisted := [level for level in level_counts(values) if level not in list(levels)]:
+            raise DataError(f"its levels= do not list {unlisted[0]!r}")
+        values = values.set_categories(list(levels))
+    return Levels(values, contrast, declared=True)
+
+
+_DEFAULTS = {
+    "C": _declare_levels,
+    "poly": patsy.stateful_transform(Polynomial),
+    "np": np,
+    "pd": pd,
+    **{name: getattr(np, name) for name in ("log", "log2", "log10", "log1p", "exp", "sqrt")},
+}
+
+
+class Lost:
+    """Stands for something in a formula that a saved fit could not restore."""
+
+
+@dataclass(frozen=True)
+class Expression:
+    code: str
+    columns: tuple[str, ...]
+    #: The caller's functions, modules and constants that the code uses.
+    namespace: dict[str, Any] = field(default_factory=dict)
+    #: The attributes of each stateful transform, once it has seen the data.
+    learnt: dict[str, dict[str, Any]] = field(default_factory=dict)
+    #: The levels of each categorical column, and whether they are ordered. Code may rely on both.
+    categories: dict[str, tuple[tuple[Any, ...], bool]] = field(default_factory=dict)
+
+    @cached_property
+    def bare(self) -> bool:
+        """Whether this is a column as it stands."""
+        return len(self.columns) == 1 and self.code in _spellings(self.columns[0])
+
+    @property
+    def bare_factor(self) -> bool:
+        """Whether this is ``C(column, ...)``."""
+        starts = [f"C({name}{end}" for name in _spellings(self.columns[0]) for end in ",)"]
+        return len(self.columns) == 1 and self.code.startswith(tuple(starts))
+
+    @cached_property
+    def needed(self) -> list[str]:
+        """The columns without which a row has no value, unlike x in ``x.fillna(0)``."""
+        handled = set() if self.bare else syntax.gaps_handled(self.code)
+        return [name for name in self.columns if name not in handled]
+
+    def fresh_state(self) -> tuple[patsy.EvalFactor, dict[str, Any], int]:
+        """Return patsy's factor, its state, and the passes that it needs over the data."""
+        if lost := [name for name, value in self.namespace.items() if value is Lost]:
+            raise DataError(
+                f"The formula uses {lost[0]!r}, which could not be restored with the saved fit. "
+                f"Supply it: gevglm.load(path, namespace={{{lost[0]!r}: {lost[0]}}})."
+            )
+        factor = patsy.EvalFactor(self.code)
+        state: dict[str, Any] = {}
+        passes = factor.memorize_passes_needed(
+            state, patsy.EvalEnvironment([self.namespace, _DEFAULTS])
+        )
+        return factor, state, passes
+
+    @cached_property
+    def stateful(self) -> bool:
+        return not self.bare and self.fresh_state()[2] > 0
+
+    def with_categories(self, frame: pd.DataFrame) -> "Expression":
+        if self.bare or self.bare_factor:
+            return self
+        dtypes = {name: frame.dtypes[name] for name in self.columns}
+        categories = {
+            name: (tuple(dtype.categories.tolist()), bool(dtype.ordered))
+            for name, dtype in dtypes.items()
+            if isinstance(dtype, pd.CategoricalDtype)
+        }
+        return replace(self, categories=categories)
+
+    def _widens(self, columns: Columns) -> bool:
+        """Whether the code may multiply integers, which overflow without a sound."""
+        own_function = any(map(callable, self.namespace.values()))
+        multiplies = own_function or any(word in self.code for word in ("*", "pow", "square"))
+        integers = any(columns[name].dtype.kind == "i" for name in self.columns)
+        return multiplies and integers and not self.bare_factor
+
+    def inputs(self, columns: Columns, widen: bool = True) -> dict[str, pd.Series]:
+        """Return the columns as the user's code expects them, whatever the rows at hand."""
+        widen, inputs = widen and self._widens(columns), {}
+        for name in self.columns:
+            column = columns[name]
+            if name in self.categories:
+                column = recoded(column, *self.categories[name])
+            elif is_labels(column):
+                keep = self.bare_factor or column.cat.ordered or ".cat." in self.code
+                column = column if keep else as_typed(column)
+            inputs[name] = column.astype(float) if widen and column.dtype.kind == "i" else column
+        return inputs
+
+    def with_state(self, state: dict[str, Any]) -> "Expression":
+        learnt = {name: dict(vars(transform)) for name, transform in state["transforms"].items()}
+        return replace(self, learnt=learnt)
+
+    def learn(self, columns: Columns) -> "Expression":
+        factor, state, passes = self.fresh_state()
+        try:
+            with np.errstate(all="ignore"):
+                for which in range(passes):
+                    factor.memorize_chunk(state, which, self.inputs(columns))
+                    factor.memorize_finish(state, which)
+        except (patsy.PatsyError, ValueError, TypeError, IndexError) as error:
+            raise self.failure(error, columns) from error
+        return self.with_state(state)
+
+    def failure(self, error: BaseException, columns: Columns) -> DataError:
+        labels = ""
+        for name in self.columns:
+            if is_labels(columns[name]) and not self.bare_factor:
+                counts = level_counts(columns[name].array)
+                if looks_numeric(counts) and name not in self.categories:
+                    return not_numbers(name, counts)
+                labels = f" {name} holds labels, such as {shown(next(iter(counts), ''))}."
+        cause = error.__cause__ if isinstance(error, patsy.PatsyError) else None
+        reason = (
+            str(cause or error).splitlines()[0].rstrip(".") if str(cause or error) else "failed"
+        )
+        if "outside the outermost knots" in reason:
+            reason = "some values lie outside the range on which the spline was fitted"
+        elif "non-numeric type" in reason or "loop of ufunc" in reason:
+            reason = "it needs numbers"
+        return DataError(f"Cannot evaluate {self.code}: {reason}.{labels}")
+
+    def _run(self, columns: Columns, widen: bool) -> Any:
+        factor, state, _ = self.fresh_state()
+        for name, attributes in self.learnt.items():
+            vars(state["transforms"][name]).clear()
+            vars(state["transforms"][name]).update(attributes)
+        try:
+            with np.errstate(all="ignore"):
+                return factor.eval(state, self.inputs(columns, widen))
+        except patsy.PatsyError as error:
+            raise self.failure(error, columns) from error
+
+    def evaluate(self, columns: Columns) -> Array | Levels:
+        """Return a float matrix with a row for each row of `columns`, or their levels."""
+        if self.bare:
+            return self._checked(columns[self.columns[0]], columns)
+        if self._widens(columns):
+            # Integers are still wanted to name levels, and to index tables.
+            with suppress(DataError):
+                value = self._checked(self._run(columns, True), columns)
+                if (
+                    not isinstance(value, Levels)
+                    or value.values.categories.inferred_type == "boolean"
+                ):
+                    return value
+        return self._checked(self._run(columns, False), columns)
+
+    def _checked(self, value: Any, columns: Columns) -> Array | Levels:
+        rows = len(columns[self.columns[0]])
+        shape = np.shape(value.values if isinstance(value, Levels) else value)
+        if shape[:1] != (rows,) or len(shape) > 2:
+            raise DataError(f"{self.code} does not give one value for each row.")
+        if isinstance(value, Levels):
+            return value
+        if len(shape) == 2:
+            try:
+                return np.asarray(value, dtype=float)
+            except (TypeError, ValueError) as error:
+                raise self.failure(error, columns) from error
+        series = value if self.bare else plain(value, self.code)
+        if is_labels(series) or series.dtype == bool:
+            return Levels(categorical(series, self.code))
+        if series.dtype.kind in "mM":
+            part = "year" if series.dtype.kind == "M" else "days"
+            raise DataError(
+                f"{self.code} holds dates or times. Use a number, such as {self.code}.dt.{part}, "
+                f"or write C({self.code}) for a level for each."
+            )
+        return series.to_numpy(dtype=float)[:, None]
+
+
+def _spellings(name: str) -> tuple[str, ...]:
+    return name, f'Q("{name}")', f"Q({name!r})"
+
+
+_INSTEAD = {
+    "factor": "C()",
+    "relevel": "C(x, Treatment('level'))",
+    "offset": "the keyword offset=",
+    "cbind": "'successes + I(trials - successes) ~ x'",
+    "ifelse": "np.where()",
+    "ns": "cr(x, df=4, constraints='center')",
+    "s": "bs(x, df=4)",
+}
+
+
+def _unknown(
+    name: str, code: str, available: Collection[Any], caller: Mapping[str, Any]
+) -> DataError:
+    for column in map(str, available):
+        # Python reads the micro sign in a name as a Greek mu, and so on.
+        if column != name and unicodedata.normalize("NFKC", column) == name:
+            return DataError(f"In {code}, put the column's name in backticks: `{column}`.")
+    if name in ("TRUE", "FALSE"):
+        return DataError(f"In {code}, write {name.title()} for {name}.")
+    if isinstance(caller.get(name), np.ndarray | list | pd.DataFrame):
+        return DataError(
+            f"The data have no column {name!r}, and your variable of that name is not one value "
+            "for each of their rows. Put its columns in the data."
+        )
+    return no_such_column(name, available)
+
+
+def read_expression(code: str, available: Collection[Any], caller: Mapping[str, Any]) -> Expression:
+    """Sort the names in `code` into columns and things from the caller's namespace.
+
+    An array of the caller's is listed as a column too if `available` says that it is one.
+    """
+    read, called, quoted = syntax.names_in(syntax.tree_of(code))
+    for name in syntax.dotted_names(code):
+        if name in available:
+            raise DataError(f"In {code}, put the column's name in backticks: `{name}`.")
+    columns, namespace = [], {}
+    for name in called:
+        if name not in ("C", "I", "Q") and callable(caller.get(name)):
+            namespace[name] = caller[name]
+        elif not _is_built_in(name):
+            hint = f" Use {_INSTEAD[name]}." if name in _INSTEAD else ""
+            raise DataError(f"The formula calls {name}(), which is not defined.{hint}")
+    for name in [*read, *quoted]:
+        if name in available:
+            columns.append(name)
+        elif name in caller and name != code and name not in quoted:
+            value = caller[name]
+            if isinstance(value, pd.DataFrame):
+                raise DataError(f"In {code}, write the column's name without the frame {name}.")
+            # Knots or a table that the caller edits later must not change the fit.
+            editable = isinstance(value, list | dict | set | np.ndarray | pd.Series)
+            namespace[name] = deepcopy(value) if editable else value
+        elif name in quoted or name in syntax.operands(code) or not _is_built_in(name):
+            raise _unknown(name, code, available, caller)
+    if not columns:
+        # A column such as `id` or `range` is also one of Python's own names.
+        lacking = [name for name in read if name not in _DEFAULTS and name not in namespace]
+        lacking = lacking or [name for name in read if name not in _DEFAULTS]
+        if lacking:
+            raise _unknown(lacking[0], code, available, caller)
+        raise DataError(f"{code} uses no column of the data.")
+    return Expression(code, tuple(dict.fromkeys(columns)), namespace)
+
+
+def _is_built_in(name: str) -> bool:
+    return name in _DEFAULTS or name in patsy.builtins.__all__ or hasattr(builtins, name)
+
+
+@dataclass(frozen=True)
+class Formula:
+    text: str
+    left: tuple[str, ...]
+    #: The factors of each term; the intercept has none.
+    terms: tuple[tuple[str, ...], ...]
+
+    @classmethod
+    def parse(cls, text: str) -> "Formula":
+        if not isinstance(text, str):
+            raise TypeError(f"formula must be a string such as 'y ~ x', not {type(text).__name__}.")
+        try:
+            tree = parse_formula(syntax.with_quotes(text))
+            syntax.check_formula(tree, text)
+            parsed = patsy.ModelDesc.from_formula(tree)
+        except patsy.PatsyError as error:
+            hint = " Arithmetic goes inside I()." if "numbers besides" in error.message else ""
+            raise DataError(f"Cannot read the formula {text!r}: {error.message}.{hint}") from None
+        except (SyntaxError, TokenError):
+            raise DataError(f"Cannot read the formula {text!r}. {syntax.BACKTICKS}") from None
+        except RecursionError:
+            raise DataError(
+                "The formula is too long for patsy. Group its terms in parentheses, a hundred "
+                "at a time, or pass arrays."
+            ) from None
+        left = [term.factors for term in parsed.lhs_termlist]
+        if len(left) not in (1, 2) or any(len(factors) != 1 for factors in left):
+            raise DataError(
+                f"The formula {text!r} needs one response, 'y ~ x', or counts, "
+                "'successes + failures ~ x'."
+            )
+        terms = tuple(tuple(f.code for f in term.factors) for term in parsed.rhs_termlist)
+        if not terms:
+            raise DataError(f"The formula {text!r} has no terms to estimate.")
+        return cls(text, tuple(factors[0].code for factors in left), terms)
+
+    @property
+    def codes(self) -> list[str]:
+        """The distinct factors on the right."""
+        return list(dict.fromkeys(code for term in self.terms for code in term))
+
+    def caller_arrays(self, caller: Mapping[str, Any], rows: int) -> dict[str, Any]:
+        """Find the caller's own variables that the formula uses as if they were columns."""
+        arrays = {}
+        for code in (*self.left, *self.codes):
+            for name in syntax.names_in(syntax.tree_of(code))[0]:
+                value = caller.get(name)
+                if isinstance(value, list | np.ndarray | pd.Series):
+                    shape = (len(value),) if isinstance(value, list) else value.shape
+                    aligned = isinstance(value, pd.Series) and name in syntax.operands(code)
+                    if shape == (rows,) or aligned:
+                        arrays[name] = value
+        return arrays

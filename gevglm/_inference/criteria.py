@@ -1,0 +1,152 @@
+"""Measures of how well a model fits its own rows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import xlogy
+
+from .._common.arrays import gram
+from .._data.sample import About, Part
+from .._formula.expression import Columns
+from .._links.entropy import conditional_risk
+from .._links.losses import LikelihoodRows, log_loss
+from .._solver.blocks import Block, Sums
+from .._tuning.estimate import Settings
+from .covariance import bread, cancelled_share, importance
+from .fit import Fit, remembered
+
+_MOST_NAMED = 1000
+
+
+@dataclass(frozen=True)
+class Measures:
+    loglike: float
+    brier: float
+    #: Rows whose observed outcome has probability zero, and their names.
+    impossible: int
+    impossible_rows: str
+    #: Rows beyond an end of the link's support, with a probability of exactly 0 or 1.
+    outside: int
+
+
+@remembered("measures")
+def measures(fit: Fit) -> Measures:
+    distribution, beta = fit.distribution, fit.beta
+    lower, upper = distribution.support
+
+    def sums(block: Block) -> Sums:
+        t = block.predictor(beta)
+        loss = log_loss(distribution, t, block)[0]
+        impossible = block.row[np.isinf(loss)]
+        return (
+            block.weighted(loss).sum(),
+            block.weighted((block.y - distribution.cdf(t)) ** 2).sum(),
+            len(impossible),
+            impossible[:_MOST_NAMED].tolist(),
+            np.count_nonzero((t < lower) | (t > upper)),
+        )
+
+    # Separated rows are fitted exactly, and add nothing to either sum.
+    loss, squares, impossible, rows, outside = fit.problem.rows.sum(sums)
+    named = fit.data().named(rows) if rows else ""
+    brier = float(squares / fit.rows.totals.weight)
+    return Measures(-float(loss), brier, int(impossible), named, int(outside))
+
+
+@remembered("gic")
+def gic(fit: Fit) -> float:
+    """Konishi and Kitagawa's criterion, with the scores' products summed as the covariance's."""
+    loglike = measures(fit).loglike
+    if np.isinf(loglike):
+        return np.inf
+    problem, estimator, beta = fit.problem, fit.estimator, fit.beta
+    recipe, width = fit.choice.recipe, len(fit.beta)
+    likelihood = estimator if fit.is_logit else LikelihoodRows(fit.distribution)
+
+    def sums(block: Block) -> Sums:
+        t = block.predictor(beta)
+        own = block.x * importance(block, estimator.score(t, block).score)[:, None]
+        if likelihood != estimator:
+            scores = block.x * importance(block, likelihood.score(t, block).score)[:, None]
+            own = np.hstack([own, scores])
+        alone = 0 if recipe.dependence is None else gram(own, block.count)
+        return recipe.collect(block, own), alone
+
+    collected, independent = problem.rows.sum(sums)
+    meat = recipe.meats(collected, problem)[0]
+    products = [meat[:width, -width:]]
+    if recipe.dependence is not None:
+        # Dependence must not make a parameter free, as it would a cluster's own fixed effect.
+        share = cancelled_share(meat[:width, :width], independent[:width, :width])
+        plain = independent[:width, -width:]
+        products = [plain, products[0] + share @ (plain - products[0])]
+    inverted = bread(problem, estimator, beta, expected=fit.sandwich.fell_back)
+    effective = max(np.trace(inverted @ each) for each in products) + fit.rank - width
+    return float(-2 * loglike + 2 * (effective + fit.shape_estimated * fit.design_effect))
+
+
+def criterion_unit(fits: Iterable[Fit]) -> float:
+    """Return the difference in GIC that is as much evidence as one point of the AIC.
+
+    Weights stretch the log-likelihood by about the largest model's penalty for a parameter.
+    """
+    finite = [fit for fit in fits if fit.about.weighted and np.isfinite(gic(fit))]
+    if not finite:
+        return 1.0
+    fit = max(finite, key=lambda fit: fit.parameters)
+    penalty = gic(fit) / 2 + measures(fit).loglike
+    return penalty / fit.parameters if penalty > 0 else 1.0
+
+
+@remembered("loss")
+def mean_loss(fit: Fit) -> float:
+    distribution, beta = fit.distribution, fit.beta
+
+    def sums(block: Block) -> Sums:
+        risk = conditional_risk(distribution, block.predictor(beta), block.y)
+        return (block.weighted(risk).sum(),)
+
+    return float(fit.problem.rows.sum(sums)[0] / fit.rows.totals.weight)
+
+
+@remembered("deviance")
+def deviance(fit: Fit) -> float:
+    def saturated(part: Part, variables: Columns) -> Sums:
+        terms = xlogy(part.y, part.y) + xlogy(1 - part.y, 1 - part.y)
+        return (terms.sum() if part.weight is None else terms @ part.weight,)
+
+    return 2 * (float(fit.data().sum(saturated)[0]) - measures(fit).loglike)
+
+
+def withheld(about: About, settings: Settings, name: str) -> str | None:
+    """Say why a fit does not have a likelihood statistic, or return None if it has."""
+    if not settings.likelihood:
+        return "a Fenchel-Young fit maximises no likelihood"
+    if about.sampling_weights:
+        return "a likelihood under sampling weights is not that of the data"
+    if about.weighted:
+        return "var_weights on 0/1 outcomes leave no likelihood (counts are freq_weights)"
+    if any(settings.ridge) and name in ("aic", "aicc", "bic"):
+        return "a ridge fit has no whole number of parameters"
+    return None
+
+
+def likelihood_statistic(fit: Fit, name: str) -> float:
+    if reason := withheld(fit.about, fit.settings, name):
+        raise AttributeError(f"There is no {name}: {reason}. Use gic, brier or cross_validate.")
+    if name == "deviance":
+        return deviance(fit)
+    loglike, k, n = measures(fit).loglike, fit.parameters, fit.about.count
+    penalty = {
+        "aic": 2 * k,
+        "aicc": 2 * k * n / (n - k - 1) if n > k + 1 else np.inf,
+        "bic": k * np.log(n),
+    }
+    return loglike if name == "llf" else float(-2 * loglike + penalty[name])
+
+
+def statistic_or_nan(fit: Fit, name: str) -> float:
+    if name in ("gic", "brier"):
+        return gic(fit) if name == "gic" else measures(fit).brier
+    return np.nan if withheld(fit.about, fit.settings, name) else likelihood_statistic(fit, name)

@@ -1,0 +1,122 @@
+"""Tests of the link, and what every test returns."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import stats
+
+from .._common.arrays import Array
+from .._common.errors import DataError
+from .._common.threads import numerics
+from .._common.words import count, p_value
+from .._links.adapter import checked_shape
+from .._links.distributions import Distribution, Logistic, gev, shape_of
+from .._links.losses import Estimator, LikelihoodRows, estimator_for
+from .._tuning.shape_equation import shape_influence
+from .covariance import shape_variances
+from .fit import Fit, explained_estimate, remembered
+
+
+@dataclass(frozen=True, repr=False)
+class HypothesisTest:
+    """The outcome of a test.
+
+    Attributes
+    ----------
+    method, null : str
+        The test and its null hypothesis, in words.
+    statistic : float
+        On the chi-squared scale.
+    df : int
+        The number of restrictions.
+    pvalue : float
+    df_denom : float or None
+        The second degrees of freedom, if the p-value comes from F and not from chi-squared.
+    """
+
+    __module__ = "gevglm"
+
+    method: str
+    null: str
+    statistic: float
+    df: int
+    pvalue: float
+    df_denom: float | None = None
+
+    def __repr__(self) -> str:
+        p = p_value(self.pvalue)
+        text = (
+            f"{self.method} of H0: {self.null}\n"
+            f"chi2({self.df}) = {self.statistic:.3f}, p {'< ' + p[1:] if '<' in p else '= ' + p}"
+        )
+        if self.df_denom is None:
+            return text
+        return f"{text}, from F on {self.df} and {count(self.df_denom)} degrees of freedom"
+
+
+@dataclass(frozen=True)
+class _LogitBentToGEV(Logistic):
+    """The logit, with a shape that mixes in a GEV link; the GEV family itself lacks the logit."""
+
+    reflect: bool
+
+    def shape_shift(self, t: Array) -> Array:
+        if self.reflect:
+            return np.log(np.logaddexp(0, np.maximum(t, -700.0))) ** 2
+        return -np.log(np.logaddexp(0, -np.minimum(t, 700.0)))
+
+
+@numerics()
+def _score_statistic(fit: Fit, distribution: Distribution, estimator: Estimator) -> float:
+    """Fit plainly under the null link, and test its shape's equation; NaN if it has none."""
+    settings = replace(
+        fit.settings,
+        distribution=distribution,
+        bias_reduction=False,
+        ridge=(fit.estimate.ridge,),
+        xi_criterion=None,
+    )
+    null, _ = explained_estimate(fit.about, fit.problem.source, settings)
+    if not null.solution.converged:
+        raise DataError("The fit under the null hypothesis did not converge, so there is no test.")
+    problem, beta = settings.problem(fit.rows, null.layout, null.ridge), null.solution.beta
+    influence = shape_influence(problem, estimator, beta)
+    if influence.flat:
+        return np.nan
+    variance = shape_variances(problem, estimator, beta, fit.choice.recipe, influence).null
+    return float(influence.score**2 / variance)
+
+
+def _score_test(null: str, statistic: float) -> HypothesisTest:
+    if np.isnan(statistic):
+        raise DataError("Every link fits this model alike, so there is nothing to test.")
+    pvalue = float(stats.chi2.sf(statistic, 1))
+    return HypothesisTest("Robust score test", null, statistic, 1, pvalue)
+
+
+def shape_score_test(fit: Fit, xi: float | None) -> HypothesisTest:
+    shape = shape_of(fit.distribution)
+    if shape is None:
+        raise ValueError(f"The {fit.distribution.name} link has no shape; see logit_test().")
+    if xi is None and fit.shape_estimated:
+        raise ValueError("The shape was estimated, so give the value to test: shape_test(xi).")
+    xi = shape[0] if xi is None else checked_shape(xi)
+    null = gev(xi, shape[1])
+    statistic = _score_statistic(fit, null, estimator_for(null, fit.settings.likelihood))
+    return _score_test(f"xi = {xi:g}", statistic)
+
+
+@remembered("logit statistic")
+def logit_statistic(fit: Fit, reflect: bool) -> float:
+    return _score_statistic(fit, Logistic(), LikelihoodRows(_LogitBentToGEV(reflect)))
+
+
+def logit_test(fit: Fit, reflect: bool | None = None) -> HypothesisTest:
+    if reflect is None:
+        reflect = (shape_of(fit.distribution) or (0.0, False))[1]
+    return _score_test("the logit link is adequate", logit_statistic(fit, reflect))
+
+
+@remembered("identity")
+def row_identity(fit: Fit) -> str:
+    return fit.data().identity()

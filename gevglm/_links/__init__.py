@@ -1,0 +1,1 @@
+"""Distributions, the loss of each row, and the adapter for statsmodels' links."""

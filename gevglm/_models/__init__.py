@@ -1,1 +1,0 @@
-"""One fitted model: its estimates, profile, predictions, effects and diagnostics."""

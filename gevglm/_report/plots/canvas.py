@@ -1,0 +1,188 @@
+"""What all plots share: axes, styles that survive greyscale, and text that stays text."""
+
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from ..._common.arrays import Array
+from ..writers.cells import clean
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Item = TypeVar("Item")
+
+_WIDTH, _HEIGHT = 6.4, 3.7
+#: Marks axes whose figure we made, and so may resize.
+_OWN = "gevglm"
+GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 0.8, "zorder": 1}
+
+# Okabe and Ito's colours, which readers with any colour vision can tell apart.
+_COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
+_DASHES = ("-", "--", "-.", ":", (0, (7, 2)), (0, (4, 1, 1, 1, 1, 1)), (0, (1, 3)), (0, (3, 4)))
+_MARKERS = "osD^vPX*"
+
+
+@dataclass(frozen=True)
+class Style:
+    """The look of the fit at some place in a comparison; the same in every plot."""
+
+    place: int
+
+    @property
+    def colour(self) -> str:
+        return _COLOURS[self.place % len(_COLOURS)]
+
+    @property
+    def line(self) -> dict[str, Any]:
+        return {"color": self.colour, "linestyle": _DASHES[self.place % len(_DASHES)]}
+
+    def marked(self, **changes: Any) -> dict[str, Any]:
+        marker = _MARKERS[self.place % len(_MARKERS)]
+        point = {"color": self.colour, "marker": marker, "markersize": 5, "linestyle": "none"}
+        return point | changes
+
+
+def styled(by_fit: Mapping[str, Item]) -> list[tuple[str, Item, Style]]:
+    return [(name, item, Style(place)) for place, (name, item) in enumerate(by_fit.items())]
+
+
+def dodge(style: Style, fits: int) -> float:
+    """Return the shift that sets a fit beside the others, within a slot of width 1."""
+    return (style.place - (fits - 1) / 2) * min(0.25, 0.8 / fits)
+
+
+def first_fits(by_fit: Mapping[str, Item]) -> dict[str, Item]:
+    """Keep as many fits as there are styles to tell apart."""
+    return dict(list(by_fit.items())[: len(_MARKERS)])
+
+
+def left_out(names: Iterable[str]) -> str:
+    """Return what a title must add when `first_fits` has dropped some."""
+    fits = len(list(names))
+    return f"; first {len(_MARKERS)} of {fits} fits" if fits > len(_MARKERS) else ""
+
+
+def require_matplotlib() -> None:
+    try:
+        import matplotlib  # noqa: F401
+    except ImportError as error:
+        raise ImportError('Plots need matplotlib: pip install "gevglm[plot]"') from error
+
+
+def axes(ax: "Axes | None", height: float = _HEIGHT) -> "Axes":
+    """Return the user's axes, or those of a new figure that ``plt.show()`` will show."""
+    require_matplotlib()
+    from matplotlib.axes import Axes
+
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = _bare(pyplot.figure(figsize=(_WIDTH, height), layout="constrained"))
+    elif not isinstance(ax, Axes):
+        raise TypeError(f"ax must be one matplotlib Axes or None, not {type(ax).__name__}.")
+    elif ax.get_gid() == _OWN:
+        ax.figure.figure.set_figheight(height)
+    return ax
+
+
+def private_axes() -> "Axes":
+    """Return the axes of a figure that pyplot knows nothing of."""
+    require_matplotlib()
+    from matplotlib.figure import Figure
+
+    return _bare(Figure(figsize=(_WIDTH, _HEIGHT), layout="constrained"))
+
+
+def _bare(figure: "Figure") -> "Axes":
+    ax = figure.add_subplot(gid=_OWN)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def literal(text: object, width: int = 70) -> str:
+    """Wrap text, and keep matplotlib from reading it as mathematics or as a hidden label."""
+    from matplotlib import rcParams
+
+    wrapped = textwrap.fill(clean(str(text)), width, max_lines=3, placeholder="…")
+    wrapped = wrapped.replace("$", r"\$") if rcParams["text.parse_math"] else wrapped
+    return f" {wrapped}" if wrapped.startswith("_") else wrapped
+
+
+def percent(value: float, _: Any = None) -> str:
+    return f"{round(100 * value, 10) + 0.0:g}%".replace("-", "−")
+
+
+def _root(values: Array) -> Array:
+    return np.sign(values) * np.sqrt(np.abs(values))
+
+
+def root_scale(ax: "Axes", which: str, top: float) -> None:
+    """Put probabilities on a square-root axis, which spreads small ones and still shows zero."""
+    from matplotlib.ticker import FixedLocator
+
+    top = 1.04 * float(np.clip(top, 1e-12, 1.0))
+    functions = (_root, lambda values: values * np.abs(values))
+    getattr(ax, f"set_{which}scale")("function", functions=functions)
+    getattr(ax, f"set_{which}lim")(-2e-4 * top, top)
+    ticks, gap = np.zeros(1), 0.1 * np.sqrt(top)
+    # The roundest numbers get their places first.
+    for tick in np.outer([1, 5, 2, 3, 7.5, 1.5], 10.0 ** -np.arange(14)).ravel():
+        if tick <= top and np.abs(np.sqrt(ticks) - np.sqrt(tick)).min() > gap:
+            ticks = np.append(ticks, tick)
+    axis = getattr(ax, f"{which}axis")
+    axis.set_major_locator(FixedLocator(sorted(ticks)))
+    axis.set_major_formatter(percent)
+
+
+def level_ticks(ax: "Axes", levels: Sequence[str]) -> None:
+    """Name the places 0, 1, ... of the horizontal axis."""
+    room = 72 // len(levels)
+    slant: dict[str, Any] = {}
+    if all(len(word) <= room for text in levels for word in text.split()):
+        labels = [literal(text, max(room, 1)) for text in levels]
+    else:
+        labels = [literal(text, 24 if len(levels) < 10 else 70) for text in levels]
+        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(range(len(levels)), labels, fontsize="small", **slant)
+    ax.set_xlim(-0.5, len(levels) - 0.5)
+
+
+def finish(
+    ax: "Axes", title: str, xlabel: str, ylabel: str, legend: str = "best", key: str | None = None
+) -> "Figure":
+    """Label the axes and return the whole figure.
+
+    The legend goes at one of matplotlib's places or "below", under the heading `key`.
+    """
+    ax.set_title(literal(title, 60), loc="left", fontsize="medium")
+    ax.set_xlabel(literal(xlabel, 80))
+    ax.set_ylabel(literal(ylabel, 36))
+    labels = ax.get_legend_handles_labels()[1]
+    longest = max(map(len, labels), default=0)
+    options: dict[str, Any] = {"loc": legend, "edgecolor": "none"}
+    if legend == "below" or len(labels) > 4 or longest > 36:
+        columns = int(np.clip(72 // (longest + 7), 1, 4))
+        options = {"loc": "upper center", "ncols": columns, "frameon": False}
+        options |= {"bbox_to_anchor": (0.5, 0), "bbox_transform": _under(ax)}
+    box = ax.legend(fontsize="small", handlelength=3, title=key, title_fontsize="small", **options)
+    figure = ax.figure.figure
+    if ax.get_gid() == _OWN and "bbox_transform" in options:
+        # Long names should make the figure taller, not the plot smaller.
+        under = ax.bbox.y0 - box.get_window_extent().y0
+        figure.set_figheight(figure.get_figheight() + under / figure.dpi - 0.5)
+    ax.set_gid(None if ax.get_gid() == _OWN else ax.get_gid())
+    return figure
+
+
+def _under(ax: "Axes") -> Any:
+    """Return the axes' coordinates, moved down past the ticks and the label."""
+    from matplotlib.transforms import ScaledTranslation
+
+    box, scale = ax.xaxis.get_tightbbox(), ax.figure.dpi_scale_trans
+    drop = 0.0 if box is None else (ax.bbox.y0 - box.y0) / ax.figure.dpi
+    return ax.transAxes + ScaledTranslation(0, -drop, scale)

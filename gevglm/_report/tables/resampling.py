@@ -1,0 +1,111 @@
+"""The tables of a bootstrap, a cross-validation and a selection."""
+
+import numpy as np
+import pandas as pd
+
+from ..._common.words import count, number
+from ..._inference.profile import at_a_bound
+from ..._resampling.bootstrap import Draws
+from ..._resampling.held_out import PAIRED_SCORES
+from ..._resampling.selection import LIKELIHOOD_CRITERIA, Ranking
+from ..._resampling.validation import Validation
+from ..notes import NAMES, finding_notes, fixed, interval, level
+from ..writers.table import Section, Table
+
+_SHORT = {
+    "brier": "Brier",
+    "stratified_brier": "Strat. Brier",
+    "log_score": "Log score",
+    "roc_auc": "ROC-AUC",
+    "pr_auc": "PR-AUC",
+    "calibration_intercept": "Cal. int.",
+    "calibration_slope": "Cal. slope",
+}
+
+
+def bootstrap_table(draws: Draws, frame: pd.DataFrame, label: str, alpha: float) -> Table:
+    """Show a frame with the estimate, the standard error, the limits and the draws used."""
+    rows = [
+        [name, number(b, 4) or "omitted", number(error, 4), interval(lower, upper), count(used)]
+        for name, b, error, lower, upper, used in frame.itertuples()
+    ]
+    failed = sum(draws.failures.values())
+    notes = [
+        f"{len(draws.values):,} draws of {draws.description}, seed {draws.seed}; "
+        f"{failed:,} failed.",
+        *finding_notes(draws.findings),
+    ]
+    header = ["", "estimate", "std err", f"{level(alpha)} percentile", "draws"]
+    return Table(f"Bootstrap: {label}", header, [Section(rows)], notes)
+
+
+def _score_cell(name: str, value: float) -> str:
+    return number(value, 5) if name in ("brier", "log_score") else fixed(value, 3)
+
+
+def validation_tables(validation: Validation) -> list[Table]:
+    held_out, scores = validation.held_out, validation.scores[list(_SHORT)]
+    rows = [
+        [fit, *(_score_cell(name, value) for name, value in own.items())]
+        for fit, own in scores.iterrows()
+    ]
+    notes = [
+        f"{validation.description}; {count(held_out.observations)} held-out predictions. Any "
+        "tuning is repeated inside each fold.",
+        "Lower is better for the first three scores and higher for the areas. A calibrated fit "
+        "has intercept 0 and slope 1.",
+        *finding_notes(validation.findings),
+    ]
+    tables = [Table("Cross-validated scores", ["", *_SHORT.values()], [Section(rows)], notes)]
+    paired = []
+    for fit, baseline in validation.baselines.items():
+        own = validation.differences.loc[fit]
+        errors = ["" if np.isnan(error) else f"({number(error, 5)})" for error in own["std_err"]]
+        paired += [[fit, baseline, *(number(v, 5) for v in own["difference"])], ["", "", *errors]]
+    if paired:
+        header = ["", "against", *(_SHORT[name] for name in PAIRED_SCORES)]
+        note = "Standard errors, in parentheses, are of the held-out rows, given the fitted models."
+        tables.append(Table("Paired differences", header, [Section(paired)], [note]))
+    return tables
+
+
+def selection_table(ranking: Ranking, top: int | None = 20) -> Table:
+    criterion, table, lead = ranking.criterion, ranking.table, next(iter(ranking.fits.values()))
+    validated = ranking.validation is not None
+    has_llf = table["llf"].notna().any()
+    rows = [
+        [
+            row["model"],
+            row["estimator"],
+            count(row["parameters"]),
+            fixed(row["xi"], 2),
+            *[fixed(row["llf"], 2)] * int(has_llf),
+            *(
+                number(row[key], 5) if validated else fixed(row[key], 2)
+                for key in (criterion, "delta")
+            ),
+            fixed(row["weight"], 3),
+        ]
+        for _, row in table.iloc[:top].iterrows()
+    ]
+    name = NAMES[criterion]
+    header = ["Model", "Estimator", "k", "ξ", *["Log-lik."] * int(has_llf), name, "Δ", "Weight"]
+    about = lead.about
+    notes = [
+        f"All on the same {count(about.rows)} rows, with {count(about.events)} events; "
+        f"{count(about.dropped)} rows dropped. An estimated ξ counts in k."
+    ]
+    if ranking.validation is not None:
+        notes.append(
+            f"{ranking.validation.description}. The weights give the mixture of the fits that has "
+            "the least held-out Brier score, so they need not follow the ranks."
+        )
+    if criterion in LIKELIHOOD_CRITERIA and lead.choice.dependent:
+        notes.append(f"The {name} takes the rows as independent; criterion='gic' does not.")
+    listed = [ranking.fits[label] for label in table.index[:top] if label in ranking.fits]
+    if edges := sorted({fixed(fit.xi or 0.0, 2) for fit in listed if at_a_bound(fit)}):
+        notes.append(f"ξ = {' or '.join(edges)} is on the edge of the search range.")
+    if len(rows) < len(table):
+        notes.append(f"The best {len(rows)} of {len(table):,} candidates are shown.")
+    title = f"Models of {about.response.event}, ranked by {'cross-validated ' * validated}{name}"
+    return Table(title, header, [Section(rows)], [*notes, *finding_notes(ranking.findings, 6)])

@@ -1,1 +1,0 @@
-"""What summaries, figures and reports say about a fit."""

@@ -1,0 +1,1 @@
+"""Work that fits many times: folds, the bootstrap and selection."""

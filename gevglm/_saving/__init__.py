@@ -1,0 +1,1 @@
+"""The saved record, and a reader for each older format."""

@@ -1,0 +1,1 @@
+"""Matrices, penalties, identification and Newton's method."""

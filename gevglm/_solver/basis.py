@@ -1,0 +1,122 @@
+"""Find the independent columns of a design, and a well-conditioned basis for them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from .._common.arrays import Array, smallest_eigenvalue, triangle
+from .blocks import Block, Rows
+
+#: Columns whose Gram matrix has no smaller eigenvalue than this are used as they are.
+WELL_CONDITIONED = 1e-6
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The working columns are x[:, kept] @ rotation."""
+
+    kept: Array
+    rotation: Array | None
+    #: One column for each design column left out; x @ null is zero on the rows examined.
+    null: Array
+    #: Root mean square of each design column, for judging what counts as zero.
+    scale: Array
+
+    @property
+    def is_identity(self) -> bool:
+        return self.rotation is None and self.null.shape[1] == 0
+
+    @property
+    def dropped(self) -> Array:
+        return np.setdiff1d(np.arange(len(self.null)), self.kept)
+
+    @property
+    def matrix(self) -> Array:
+        """The map from working coefficients to design coefficients."""
+        matrix = np.zeros((len(self.null), len(self.kept)))
+        matrix[self.kept] = np.eye(len(self.kept)) if self.rotation is None else self.rotation
+        return matrix
+
+    def apply(self, x: Array) -> Array:
+        if self.null.shape[1]:
+            x = x[..., self.kept]
+        return x if self.rotation is None else x @ self.rotation
+
+    def rows(self, rows: Rows) -> Rows:
+        return rows if self.is_identity else rows.map(self._block)
+
+    def _block(self, block: Block) -> Block:
+        return block.replace(x=self.apply(block.x))
+
+    def along(self, x: Array, directions: Array) -> Array:
+        """Return x @ directions, with what is only rounding set to zero."""
+        product = x @ directions
+        product[np.abs(product) <= 1e-9 * ((np.abs(x) + self.scale) @ np.abs(directions))] = 0.0
+        return product
+
+
+@dataclass(frozen=True)
+class _Triangle:
+    """The R of a QR decomposition. Adding two gives the R of their rows together."""
+
+    r: Array
+
+    def __add__(self, other: "_Triangle") -> "_Triangle":
+        return _triangle(np.vstack([self.r, other.r]))
+
+
+def _triangle(x: Array) -> _Triangle:
+    return _Triangle(triangle(x) if len(x) else x)
+
+
+def find_basis(rows: Rows) -> Basis:
+    """Keep each column that the columns before it do not explain, as R does."""
+    cross, count = rows.sum(lambda block: (block.gram(), len(block.y)))
+    norms = np.sqrt(cross.diagonal())
+    scale = norms / np.sqrt(max(count, 1))
+    identity = np.eye(len(norms))
+    present = np.flatnonzero(norms > 0)
+    if not len(present) or smallest_eigenvalue(cross[present][:, present]) > WELL_CONDITIONED:
+        return Basis(present, None, identity[:, norms == 0], scale)
+
+    # The Gram matrix has lost half the digits, so look again through a QR decomposition.
+    (decomposed,) = rows.sum(lambda block: (_triangle(block.x),))
+    norms[norms == 0] = 1.0
+    columns = decomposed.r / norms
+    q, r = np.zeros_like(columns), np.zeros_like(identity)
+    kept: list[int] = []
+    null = []
+    for j, column in enumerate(columns.T):
+        rank = len(kept)
+        rest, projection = column.copy(), np.zeros(rank)
+        for _ in range(2):  # twice is enough for Gram-Schmidt
+            part = q[:, :rank].T @ rest
+            projection += part
+            rest -= q[:, :rank] @ part
+        weights = solve_triangular(r[:rank, :rank], projection) if rank else projection
+        length = np.linalg.norm(rest)
+        if length > 1e-13 * (1 + np.abs(weights).sum()):
+            q[:, rank], r[:rank, rank], r[rank, rank] = rest / length, projection, length
+            kept.append(j)
+        else:
+            vector = identity[j].copy()
+            vector[kept] = -_without_rounding(weights, columns[:, kept], column)
+            null.append(vector / norms * norms[j])
+    rotation = None
+    if smallest_eigenvalue(cross[kept][:, kept]) <= WELL_CONDITIONED:
+        rank = len(kept)
+        rotation = solve_triangular(r[:rank, :rank], np.eye(rank)) / scale[kept][:, None]
+    return Basis(np.array(kept), rotation, np.reshape(null, (-1, len(norms))).T, scale)
+
+
+def _without_rounding(weights: Array, columns: Array, target: Array) -> Array:
+    """Zero the weights of columns that play no part in building `target`."""
+    # Nearly dependent columns, such as raw powers of a year, inflate the rounding.
+    for floor in (1e-5, 1e-10):
+        used = np.abs(weights) > floor
+        cleaned = np.zeros_like(weights)
+        cleaned[used] = np.linalg.lstsq(columns[:, used], target, rcond=None)[0]
+        if np.linalg.norm(columns @ cleaned - target) <= 1e-13 * (1 + np.abs(cleaned).sum()):
+            return cleaned
+    return weights

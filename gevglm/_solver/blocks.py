@@ -1,0 +1,234 @@
+"""Rows of a problem, seen only through sums over blocks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, fields
+from functools import cached_property, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from .._common.arrays import Array, gram
+from .._common.threads import numerics
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Sums = tuple[Any, ...]
+
+_EAGER_CELLS = 4_000_000
+_EAGER_SPARSE_CELLS = 2**27
+_PILOT_ROWS = 20_000
+_SPARSE_COLUMNS, _SPARSE_SHARE = 48, 0.12
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some rows with a 0/1 outcome. None stands for the neutral value of a field."""
+
+    x: Array
+    y: Array
+    row: Array  # position in the sample
+    offset: Array | None = None
+    count: Array | None = None  # identical, independent observations that a row stands for
+    importance: Array | None = None  # sampling or precision weight of each of them
+    cell: Array | None = None  # rows of one cell are dependent in the same way
+
+    @cached_property
+    def events(self) -> Array:
+        return np.flatnonzero(self.y == 1)
+
+    @cached_property
+    def weight(self) -> Array | None:
+        if self.count is None or self.importance is None:
+            return self.importance if self.count is None else self.count
+        return self.count * self.importance
+
+    @cached_property
+    def cell_index(self) -> tuple[Array, Array]:
+        """The cells present, and each row's position among them."""
+        assert self.cell is not None
+        cells, position = np.unique(self.cell, return_inverse=True)
+        return cells, position
+
+    @cached_property
+    def sparse(self) -> Any:
+        """The design in compressed rows if it is mostly zeros, as with fixed effects; else None."""
+        if self.x.shape[1] < _SPARSE_COLUMNS:
+            return None
+        some = self.x[:: 1 + len(self.x) // 50]
+        if np.count_nonzero(some) >= _SPARSE_SHARE * some.size:
+            return None
+        by_column = self.x.strides[0] < self.x.strides[1]
+        places = np.nonzero((self.x.T if by_column else self.x) != 0)[:: -1 if by_column else 1]
+        return sparse.csr_matrix((self.x[places], places), self.x.shape)
+
+    def gram(self, weight: Array | None = None) -> Array:
+        """Return X' diag(weight) X."""
+        x = self.sparse
+        if x is None:
+            return gram(self.x, weight)
+        values = x.data if weight is None else x.data * np.repeat(weight, np.diff(x.indptr))
+        return (x.T @ sparse.csr_matrix((values, x.indices, x.indptr), x.shape)).toarray()
+
+    def total(self, values: Array) -> Array:
+        """Return X' values."""
+        return values @ self.x if self.sparse is None else self.sparse.T @ values
+
+    def times(self, coefficients: Array) -> Array:
+        return (self.x if self.sparse is None else self.sparse) @ coefficients
+
+    def predictor(self, beta: Array) -> Array:
+        t = self.times(beta)
+        return t if self.offset is None else t + self.offset
+
+    def weighted(self, values: Array) -> Array:
+        return values if self.weight is None else values * self.weight
+
+    def counted(self, values: Array) -> Array:
+        return values if self.count is None else values * self.count
+
+    def take(self, rows: Array | slice) -> "Block":
+        parts = (getattr(self, field.name) for field in fields(self))
+        return Block(*(None if part is None else part[rows] for part in parts))  # type: ignore[arg-type]
+
+    def replace(self, **changes: Any) -> "Block":
+        block = Block(**{field.name: getattr(self, field.name) for field in fields(self)} | changes)
+        if block.x is self.x and "sparse" in vars(self):
+            vars(block)["sparse"] = self.sparse
+        return block
+
+
+@dataclass(frozen=True)
+class Totals:
+    rows: int
+    count: float
+    event_count: float
+    weight: float
+    event_weight: float
+
+
+def block_rows(width: int) -> int:
+    """Return how many rows of this width make a block that stays in the cache."""
+    return max(2048, min(16_384, 1_000_000 // max(width, 1)))
+
+
+def block_totals(block: Block) -> Sums:
+    rows, events = len(block.y), len(block.events)
+    sums = [
+        (rows, events) if values is None else (values.sum(), values[block.events].sum())
+        for values in (block.count, block.weight)
+    ]
+    return rows, *sums[0], *sums[1]
+
+
+def add(left: Sums, right: Sums) -> Sums:
+    """Add two blocks' results item by item; lists are thereby joined."""
+    return tuple(a + b for a, b in zip(left, right, strict=True))
+
+
+class Rows(ABC):
+    """A source of blocks."""
+
+    #: Whether `each` makes its tasks share passes over the data.
+    shares_passes = False
+
+    @abstractmethod
+    def sum(self, function: Callable[[Block], Sums]) -> Sums:
+        """Make one pass, adding up what `function` returns for each block."""
+
+    @abstractmethod
+    def map(self, function: Callable[[Block], Block]) -> "Rows":
+        """Return these rows with `function` applied to each block."""
+
+    @cached_property
+    def pilot(self) -> "Rows | None":
+        """A reweighted subsample that gives starting values, if the data are large."""
+        return None
+
+    def each(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Run independent tasks that each make passes over these rows."""
+        return [task(item) for item in items]
+
+    @cached_property
+    def totals(self) -> Totals:
+        return Totals(*self.sum(block_totals))
+
+
+class MemoryRows(Rows):
+    """Blocks that are views of arrays in memory, summed on threads."""
+
+    def __init__(
+        self, blocks: Sequence[Block], steps: Sequence[Callable[[Block], Block]] = ()
+    ) -> None:
+        self._blocks = blocks
+        self._steps = steps
+
+    @classmethod
+    def of(cls, block: Block) -> "MemoryRows":
+        rows = len(block.y)
+        size = block_rows(block.x.shape[1])
+        if rows <= size:
+            return cls([block])
+        return cls([block.take(slice(start, start + size)) for start in range(0, rows, size)])
+
+    def _prepared(self, block: Block) -> Block:
+        for step in self._steps:
+            block = step(block)
+        return block
+
+    def sum(self, function: Callable[[Block], Sums]) -> Sums:
+        def run(block: Block) -> Sums:
+            with np.errstate(all="ignore"):
+                return function(self._prepared(block))
+
+        if len(self._blocks) == 1:
+            return run(self._blocks[0])
+        with numerics() as threads:
+            if threads == 1 or len(self._blocks) < 4:
+                return reduce(add, map(run, self._blocks))
+            with ThreadPoolExecutor(threads) as pool:
+                # Adding in block order makes the digits independent of the thread count.
+                return reduce(add, pool.map(run, self._blocks))
+
+    def map(self, function: Callable[[Block], Block]) -> "MemoryRows":
+        # Compressing a block again in every pass would cost more than compression saves.
+        most = _EAGER_CELLS if self._blocks[0].sparse is None else _EAGER_SPARSE_CELLS
+        if sum(block.x.size for block in self._blocks) > most:
+            return MemoryRows(self._blocks, (*self._steps, function))  # no second design
+        return MemoryRows(self.sum(lambda block: ([function(block)],))[0])
+
+    def gathered(self) -> Block:
+        """Return all rows as one block."""
+        (blocks,) = self.sum(lambda block: ([block],))
+        return _join(blocks)
+
+    @cached_property
+    def pilot(self) -> "MemoryRows | None":
+        size = max(_PILOT_ROWS, 100 * self._blocks[0].x.shape[1])
+        if sum(len(block.y) for block in self._blocks) < 4 * size:
+            return None
+        (events,) = self.sum(lambda block: (len(block.events),))
+        size = max(size, self.totals.rows // 25)
+        others = self.totals.rows - events
+        shares = np.minimum([size / max(others, 1), size / 2 / max(events, 1)], 1.0)
+
+        def thin(block: Block) -> Sums:
+            draws = np.random.default_rng(block.row[:1]).random(len(block.y))
+            keep = draws < shares[0]
+            keep[block.events] = draws[block.events] < shares[1]
+            kept = block.take(np.flatnonzero(keep))
+            importance = kept.weighted(1 / shares[kept.y.astype(int)])
+            return ([kept.replace(importance=importance, count=None, cell=None)],)
+
+        pilot = MemoryRows.of(_join(self.sum(thin)[0]))
+        pilot.pilot = None
+        return pilot
+
+
+def _join(blocks: Sequence[Block]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    parts = ([getattr(block, field.name) for block in blocks] for field in fields(Block))
+    return Block(*(None if part[0] is None else np.concatenate(part) for part in parts))  # type: ignore[arg-type]

@@ -1,0 +1,137 @@
+"""Exact detection of separation, which depends on the design and not on the link.
+
+Rows are separated when some direction d has s x'd >= 0 on every row, with s = 2y - 1, and
+s x'd > 0 on them. By Stiemke's lemma none are if and only if positive weights give
+sum(weight s x) = 0. A logit fit usually supplies those weights; a linear program decides the rest.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from .._common.arrays import Array, smallest_eigenvalue
+from .._common.errors import DataError
+from .._links.distributions import Logistic
+from .._links.losses import FenchelYoungRows
+from .basis import Basis, find_basis
+from .blocks import Block, Rows, Sums
+from .newton import Objective, direction, minimize
+
+
+@dataclass(frozen=True)
+class Separation:
+    direction: Array  # in design columns; the likelihood rises along it without end
+    basis: Basis  # of all rows
+    rows: int
+
+    def side(self, x: Array) -> Array:
+        """Return 1 for rows sent to probability 1, -1 for those sent to 0, else 0."""
+        return np.sign(self.basis.along(x, self.direction))
+
+    def remaining(self, block: Block) -> Block:
+        return block.take(self.side(block.x) == 0)
+
+
+def _without_offset(block: Block) -> Block:
+    return block.replace(offset=None)
+
+
+def _residual(block: Block, beta: Array) -> Array:
+    return block.y - Logistic().cdf(block.times(beta))
+
+
+def _certified(rows: Rows, beta: Array) -> bool:
+    """Whether the logit residuals at `beta` can be nudged into Stiemke's weights."""
+
+    def sums(block: Block) -> Sums:
+        residual = block.weighted(_residual(block, beta))
+        return block.total(residual), block.gram(np.abs(residual))
+
+    imbalance, cross = rows.sum(sums)
+    if smallest_eigenvalue(cross) < 1e-10:
+        return False
+    # The weights |r| (1 - s x'nudge) balance exactly, and are positive if |x'nudge| < 1.
+    nudge = direction(imbalance, cross)
+    (too_far,) = rows.sum(lambda block: (np.count_nonzero(np.abs(block.times(nudge)) > 0.5),))
+    return too_far == 0
+
+
+def overlap(rows: Rows, start: Array | None = None) -> tuple[bool, Array]:
+    """Try to prove that full-rank rows are not separated; also return a rough logit fit."""
+    objective = Objective(rows.map(_without_offset), FenchelYoungRows(Logistic()))
+    if start is None:
+        totals = rows.totals
+        rate = (totals.event_weight + 0.5) / (totals.weight + 1)
+        column_sums, cross = rows.sum(lambda block: (block.x.sum(axis=0), block.gram()))
+        start = direction(-column_sums * np.log(rate / (1 - rate)), cross)
+    beta = minimize(objective, start, 30, rough=True).beta
+    if _certified(rows, beta):
+        return True, beta
+    beta = minimize(objective, beta, 16).beta
+    return _certified(rows, beta), beta
+
+
+def _separable(signed: Array, hint: Array) -> Array:
+    """Return a direction with signed @ d >= 0 that is positive on as many rows as can be."""
+    if (signed @ hint > 1e-6 * np.abs(hint).max()).all():
+        return hint
+    from scipy.optimize import linprog
+
+    rows, width = signed.shape
+    # Maximise the sum of min(signed @ d, 1); the cone is closed under sums and scaling.
+    found = linprog(
+        np.r_[np.zeros(width), -np.ones(rows)],
+        A_ub=sparse.hstack([-sparse.csr_matrix(signed), sparse.identity(rows)]),
+        b_ub=np.zeros(rows),
+        bounds=[(None, None)] * width + [(0, 1)] * rows,
+    )
+    if found.x is None:
+        raise DataError(
+            "The check for separation could not decide, because the design is too badly scaled. "
+            "Centre and rescale the covariates."
+        )
+    return found.x[:width] if found.fun < -0.5 else np.zeros(width)
+
+
+def find_separation(rows: Rows, basis: Basis, logit: Array) -> Separation | None:
+    """Find every separated row, given a logit fit that has run towards infinity on them."""
+    design_logit = basis.matrix @ logit
+
+    def misplaced(block: Block) -> Sums:
+        return (np.count_nonzero((2 * block.y - 1) * basis.along(block.x, design_logit) <= 0),)
+
+    if rows.sum(misplaced) == (0,):
+        return Separation(design_logit, basis, rows.totals.rows)
+
+    # Rows that provably overlap pin d to their null space, which leaves a small program.
+    def overlapping(block: Block) -> Block:
+        block = block.take(np.abs(_residual(block, design_logit)) > 1e-6)
+        return block.replace(x=block.x[:, basis.kept])
+
+    core = rows.map(overlapping)
+    core_basis = find_basis(core)
+    free = basis.matrix
+    hint = logit
+    if len(core_basis.kept) and overlap(core_basis.rows(core))[0]:
+        if not core_basis.null.shape[1]:
+            return None
+        free = np.eye(len(basis.null))[:, basis.kept] @ core_basis.null
+        hint = design_logit[basis.kept[core_basis.dropped]]
+    lengths = np.linalg.norm(free * basis.scale[:, None], axis=0)
+    free, hint = free / lengths, hint * lengths
+
+    def distinct_rows(block: Block) -> Sums:
+        signed = basis.along(block.x, free) * (2 * block.y - 1)[:, None]
+        size = np.abs(signed).max(axis=1)
+        return ([_distinct(signed[size > 0] / size[size > 0, None])],)
+
+    signed = _distinct(np.vstack(rows.sum(distinct_rows)[0]))
+    found = free @ _separable(signed, hint)
+    (count,) = rows.sum(lambda block: (np.count_nonzero(basis.along(block.x, found)),))
+    return Separation(found, basis, count) if count else None
+
+
+def _distinct(rows: Array) -> Array:
+    fingerprint = rows @ np.random.default_rng(0).random(rows.shape[1])
+    return rows[np.unique(fingerprint, return_index=True)[1]]

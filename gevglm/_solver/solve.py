@@ -1,0 +1,119 @@
+"""Solve one problem at one link: starting values, and hard likelihoods."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._common.arrays import Array
+from .._links.distributions import Distribution, Logistic
+from .._links.losses import Estimator, FenchelYoungRows, LikelihoodRows, WallRows
+from .blocks import Block, Rows, Sums
+from .newton import Objective, Solution, direction, minimize
+from .outliers import Fence, crossed_fences, ranges
+from .problem import Problem
+
+WIDTHS = (1e-2, 1e-4, 1e-6, 1e-8)
+
+
+@dataclass(frozen=True)
+class Solver:
+    problem: Problem
+    maxiter: int = 200
+    #: Stop as soon as a solution would do for a start.
+    rough_only: bool = False
+
+    def _objective(self, rows: Rows, estimator: Estimator) -> Objective:
+        return Objective(rows, estimator, self.problem.penalty)
+
+    def cold_start(self, distribution: Distribution) -> Array:
+        """Regress the link of the guiding logit's probabilities on the design."""
+        rows, guide = self.problem.pilot or self.problem.rows, self.problem.layout.guide
+        rate = rows.totals.event_weight / rows.totals.weight
+
+        def sums(block: Block) -> Sums:
+            p = np.full(len(block.y), rate) if guide is None else Logistic().cdf(block.x @ guide)
+            p = np.clip(p, 1e-8, max(0.9, rate) - 1e-8)
+            target = distribution.ppf(p)
+            weight = block.weighted(distribution.pdf(target) ** 2 / p)
+            if block.offset is not None:
+                target = target - block.offset
+            return -block.total(weight * target), block.gram(weight)
+
+        return direction(*rows.sum(sums))
+
+    def stages(
+        self, rows: Rows, estimator: LikelihoodRows, start: Array, widths: tuple[float, ...]
+    ) -> Iterator[Solution]:
+        """Yield the optimum under ever narrower patches, until no row is on one."""
+        iterations, previous = 0, 0.0
+        for width in widths:
+            patched = replace(estimator, width=width, walls=width > WIDTHS[-1])
+            if previous and estimator.ends:
+                # One step with the same rows on the narrower ends lands them there.
+                carried = self._objective(rows, replace(patched, reach=previous))(start)
+                if np.isfinite(carried.hessian).all():
+                    start = start + direction(carried.gradient, carried.hessian)
+            solution = minimize(self._objective(rows, patched), start, self.maxiter)
+            start, previous = solution.beta, width
+            iterations += solution.iterations
+            yield replace(solution, iterations=iterations)
+            if not solution.patched:
+                break
+
+    def descend(
+        self, rows: Rows, estimator: Estimator, start: Array, widths: tuple[float, ...] = WIDTHS
+    ) -> Solution:
+        """Reach the optimum nearest to `start`."""
+        if self.rough_only:
+            return self.rough(rows, estimator, start)
+        if isinstance(estimator, FenchelYoungRows):
+            return minimize(self._objective(rows, estimator), start, self.maxiter)
+        return list(self.stages(rows, estimator, start, widths))[-1]
+
+    def rough(self, rows: Rows, estimator: Estimator, start: Array) -> Solution:
+        """Come close enough to an optimum to start from there."""
+        if isinstance(estimator, LikelihoodRows):
+            estimator = replace(estimator, width=WIDTHS[0])
+        return minimize(self._objective(rows, estimator), start, self.maxiter, rough=True)
+
+    def solve(self, estimator: Estimator, start: Array | None = None) -> Solution:
+        """Reach one optimum, from `start` or else from the Fenchel-Young fit."""
+        rows, pilot = self.problem.rows, self.problem.pilot
+        if start is None:
+            start = self.cold_start(estimator.distribution)
+            if may_have_rivals(estimator):
+                convex = FenchelYoungRows(estimator.distribution)
+                start = self.rough(pilot or rows, convex, start).beta
+            if pilot is not None:
+                start = self.rough(pilot, estimator, start).beta
+        # On large data the start is close already, and the widest patches would only cost passes.
+        close = pilot is not None and isinstance(estimator, LikelihoodRows) and not estimator.ends
+        solution = self.descend(rows, estimator, start, WIDTHS[close:])
+        if isinstance(estimator, LikelihoodRows) and solution.value == np.inf:
+            return self._from_feasible(estimator, solution)
+        return solution
+
+    def inside_walls(self, distribution: Distribution, beta: Array) -> Iterator[Array]:
+        """Yield points near `beta` that try to make every outcome possible, by ever less."""
+        for margin in (1.0, *WIDTHS):
+            walls = Objective(self.problem.rows, WallRows(distribution, margin))
+            beta = minimize(walls, beta, 30).beta
+            yield beta
+
+    def _from_feasible(self, estimator: LikelihoodRows, failed: Solution) -> Solution:
+        """Where the pull of the data broke through the patched walls, start inside them."""
+        for start in self.inside_walls(estimator.distribution, failed.beta):
+            solution = self.descend(self.problem.rows, estimator, start, WIDTHS[-1:])
+            if solution.value < np.inf:
+                return solution
+        return failed
+
+    @cached_property
+    def fences(self) -> list[Fence]:
+        return crossed_fences(self.problem.rows, ranges(self.problem.rows))
+
+
+def may_have_rivals(estimator: Estimator) -> bool:
+    return isinstance(estimator, LikelihoodRows) and not estimator.distribution.log_concave

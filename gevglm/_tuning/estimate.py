@@ -1,0 +1,186 @@
+"""From rows and settings to coefficients: what a fit, a fold and a bootstrap draw all run."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._common.arrays import Array
+from .._common.errors import DataError, SeparationError
+from .._links.distributions import Distribution, gev
+from .._links.losses import Estimator, estimator_for
+from .._solver.bias import reduce_bias
+from .._solver.blocks import Block, MemoryRows, Rows
+from .._solver.newton import Solution
+from .._solver.problem import Layout, Problem, identify
+from .._solver.rivals import find_maxima
+from .._solver.separation import Separation
+from .._solver.solve import Solver
+from .scores import ROW_SCORES
+from .shape_search import ShapeSearch, shape_grid
+
+INNER_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Settings:
+    likelihood: bool
+    distribution: Distribution | None  # None: the GEV, with its shape estimated
+    reflect: bool = False
+    xi_bounds: tuple[float, float] = (-1.5, 1.5)
+    bias_reduction: bool = False
+    ridge: tuple[float, ...] = (0.0,)  # several are candidates
+    penalised: Array | None = None  # 1 for each design column that the ridge shrinks
+    xi_criterion: str | None = None  # a cross-validated score, in place of the profile's own
+    maxiter: int = 200
+
+    def problem(self, rows: Rows, layout: Layout, ridge: float) -> Problem:
+        penalised = self.penalised if ridge else None
+        return Problem(rows, layout, None if penalised is None else ridge * penalised)
+
+    def search(self, problem: Problem) -> ShapeSearch:
+        solver = Solver(problem, self.maxiter)
+        return ShapeSearch(solver, self.likelihood, self.reflect, self.xi_bounds)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    layout: Layout
+    distribution: Distribution
+    solution: Solution
+    ridge: float = 0.0
+    #: Values of the objective at other local optima.
+    rivals: tuple[float, ...] = ()
+    #: Separation that bias reduction or the ridge kept finite.
+    tamed: Separation | None = None
+    #: Cross-validated scores, as rows of shape, ridge and score.
+    tuning: Array | None = None
+
+    @property
+    def coefficients(self) -> Array:
+        """By design column, with NaN where there is no finite, unique estimate."""
+        values = self.layout.basis.matrix @ self.solution.beta
+        return np.where(self.layout.estimable, values, np.nan)
+
+    def predictor(self, x: Array, offset: Array | None) -> Array:
+        t = self.layout.basis.apply(x) @ self.solution.beta
+        return t if offset is None else t + offset
+
+    def probability(self, x: Array, offset: Array | None) -> Array:
+        return self.layout.probability(self.distribution, x, self.predictor(x, offset))
+
+    def forecast(self, x: Array, offset: Array | None) -> Array:
+        """Return the probabilities of new rows, with NaN where the fit does not settle one."""
+        return np.where(self.layout.undetermined(x), np.nan, self.probability(x, offset))
+
+
+class CompleteSeparation(SeparationError):
+    """Carries the direction up to the layer that knows the columns' names."""
+
+    def __init__(self, separation: Separation) -> None:
+        super().__init__("The covariates separate events from non-events completely.")
+        self.separation = separation
+
+
+def _at_link(
+    problem: Problem, estimator: Estimator, settings: Settings, start: Array | None
+) -> list[Solution]:
+    solver = Solver(problem, settings.maxiter)
+    if settings.bias_reduction:
+        return [reduce_bias(solver, estimator, start)]
+    maxima = find_maxima(solver, estimator, solver.solve(estimator, start))
+    if maxima[0].value == np.inf:
+        raise DataError(
+            "No coefficients give every observed outcome a positive probability at this shape, "
+            "so the likelihood is zero everywhere. Add an intercept, check the offset, take a "
+            "shape nearer to 0, or use FenchelYoung, which always has a solution."
+        )
+    return maxima
+
+
+def estimate(
+    rows: Rows, settings: Settings, like: Estimate | None = None
+) -> tuple[Estimate, ShapeSearch | None]:
+    """Fit, starting from `like` where that is a fit of the same model to similar rows."""
+    totals = rows.totals
+    if totals.event_count in (0, totals.count):
+        raise DataError("The rows hold only one of the two outcomes.")
+    found = identify(rows, like.layout if like else None)
+    xi, ridge, tuning = None, settings.ridge[0], None
+    if len(settings.ridge) > 1 or settings.xi_criterion:
+        tuning = cross_validated_scores(rows, settings)
+        xi, ridge, _ = tuning[np.argmin(tuning[:, 2])].tolist()
+        xi = xi if settings.xi_criterion else None
+
+    layout, tamed = found, None
+    if found.separation is not None and (settings.bias_reduction or ridge):
+        layout, tamed = Layout(found.full_basis), found.separation
+    elif found.separation is not None and not found.estimable.any():
+        raise CompleteSeparation(found.separation)
+    problem = settings.problem(rows, layout, ridge)
+
+    search, distribution, start = None, settings.distribution, None
+    if distribution is None:
+        # Bias reduction has no criterion of its own, so the plain fit chooses the shape.
+        searched = problem if ridge or tamed is None else Problem(rows, found)
+        if searched.layout.width:
+            search = settings.search(searched)
+            xi = search.estimate() if xi is None else xi
+            start = search.at(xi).solution.beta if searched is problem else None
+        distribution = gev(np.clip(0, *settings.xi_bounds) if xi is None else xi, settings.reflect)
+    elif like is not None and like.layout.basis.is_identity and layout.basis.is_identity:
+        start = like.solution.beta
+
+    estimator = estimator_for(distribution, settings.likelihood)
+    if search is not None and xi is not None and not settings.bias_reduction:
+        maxima = search.maxima(xi)
+    else:
+        maxima = _at_link(problem, estimator, settings, start)
+    rivals = tuple(run.value for run in maxima[1:])
+    return Estimate(layout, distribution, maxima[0], ridge, rivals, tamed, tuning), search
+
+
+def _inner_folds(block: Block) -> Array:
+    """Deal the cells, or else the rows, into folds with like numbers of events."""
+    units = np.arange(len(block.y)) if block.cell is None else block.cell_index[1]
+    events = np.bincount(units, block.counted(block.y))
+    order = np.lexsort([np.random.default_rng(0).random(len(events)), events])
+    return (np.argsort(order) % INNER_FOLDS)[units]
+
+
+def cross_validated_scores(rows: Rows, settings: Settings) -> Array:
+    """Score each candidate shape and ridge on rows that took no part in its fit."""
+    if not isinstance(rows, MemoryRows):
+        raise DataError(
+            "Choosing the ridge or the shape by cross-validation needs all rows in one place. "
+            "Give one ridge and leave xi_criterion out, or pass a pandas frame."
+        )
+    block = rows.gathered()
+    folds = _inner_folds(block)
+    score = ROW_SCORES[settings.xi_criterion or "brier"]
+    shapes = shape_grid(settings.xi_bounds) if settings.xi_criterion else [np.nan]
+    table = np.array([(xi, ridge, 0.0) for ridge in settings.ridge for xi in shapes])
+    rate = rows.totals.event_weight / rows.totals.weight
+    for fold in np.unique(folds):
+        train, test = MemoryRows.of(block.take(folds != fold)), block.take(folds == fold)
+        fit = None
+        for entry in table:
+            distribution = gev(entry[0], settings.reflect) if settings.xi_criterion else None
+            candidate = replace(
+                settings,
+                distribution=distribution or settings.distribution,
+                ridge=(entry[1],),
+                xi_criterion=None,
+            )
+            try:
+                fit, _ = estimate(train, candidate, fit)
+                losses = score(test.y, fit.probability(test.x, test.offset), rate)
+                entry[2] += test.weighted(losses).sum() if fit.solution.converged else np.inf
+            except DataError:
+                entry[2] = np.inf
+    if np.isinf(table[:, 2]).all():
+        raise DataError(
+            "No candidate shape or ridge has a finite cross-validated score: there are too few "
+            "events for five folds, or every candidate calls some held-out outcome impossible."
+        )
+    table[:, 2] /= rows.totals.weight
+    return table

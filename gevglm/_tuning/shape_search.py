@@ -1,0 +1,240 @@
+"""Estimate the shape: by likelihood for likelihood fits, by Brier score for Fenchel-Young."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._common.arrays import Array
+from .._links.distributions import gev
+from .._links.losses import Estimator, estimator_for
+from .._solver.blocks import Rows
+from .._solver.newton import Solution
+from .._solver.rivals import SAME_MAXIMUM, distinct, find_maxima
+from .._solver.solve import Solver
+from .shape_equation import ShapeInfluence, shape_influence
+
+_GRID_STEP = 0.25
+
+
+@dataclass(frozen=True)
+class Point:
+    """The fit at one shape."""
+
+    solution: Solution
+    #: What the shape minimises: minus the log-likelihood, or the summed squared error.
+    criterion: float
+    influence: ShapeInfluence | None = None
+
+
+def shape_grid(bounds: tuple[float, float]) -> list[float]:
+    low, high = bounds
+    steps = int(np.clip(np.ceil((high - low) / _GRID_STEP - 1e-9), 4, 40))
+    return [low, *np.linspace(low, high, steps + 1)[1:-1].round(12).tolist(), high]
+
+
+def find_root(function: Callable[[float], float], a: float, b: float, tolerance: float) -> float:
+    """Return a point in a bracket where |function| is within tolerance, or where it jumps."""
+    from scipy.optimize import brentq
+
+    def snapped(xi: float) -> float:
+        value = function(xi)
+        return 0.0 if abs(value) < tolerance else value
+
+    return float(brentq(snapped, a, b, xtol=1e-5 * tolerance**0.25, disp=False))
+
+
+def _extrapolated(points: dict[float, Point], xi: float) -> Array | None:
+    """Predict the coefficients at `xi` by a polynomial through the nearest fits."""
+    near: list[float] = []
+    for known in sorted(points, key=lambda known: abs(known - xi)):
+        apart = all(abs(known - other) > abs(known - xi) / 20 for other in near)
+        if points[known].solution.converged and apart and len(near) < 3:
+            near.append(known)
+    if not near or abs(near[0] - xi) > (1.2 * _GRID_STEP if len(near) > 1 else 0.02):
+        return None
+    weights = [np.prod([(xi - b) / (a - b) for b in near if b != a]) for a in near]
+    return np.array(weights) @ np.array([points[known].solution.beta for known in near])
+
+
+@dataclass
+class ShapeSearch:
+    solver: Solver
+    likelihood: bool
+    reflect: bool
+    bounds: tuple[float, float]
+    points: dict[float, Point] = field(default_factory=dict)
+    _maxima: dict[float, list[Solution]] = field(default_factory=dict)
+
+    @cached_property
+    def grid(self) -> list[float]:
+        return shape_grid(self.bounds)
+
+    @property
+    def _rows(self) -> Rows:
+        return self.solver.problem.rows
+
+    def estimator(self, xi: float) -> Estimator:
+        return estimator_for(gev(xi, self.reflect), self.likelihood)
+
+    def _point(self, xi: float, solution: Solution) -> Point:
+        if self.likelihood:
+            return Point(solution, solution.value)
+        influence = shape_influence(self.solver.problem, self.estimator(xi), solution.beta)
+        return Point(solution, influence.squared_error, influence)
+
+    def at(self, xi: float, start: Array | None = None) -> Point:
+        if xi not in self.points:
+            estimator = self.estimator(xi)
+            if start is None:
+                start = _extrapolated(dict(self.points), xi)
+            solution = self.solver.solve(estimator, start)
+            if start is not None and not solution.converged:
+                again = self.solver.solve(estimator)
+                solution = again if again.converged or again.value < solution.value else solution
+            self.points[xi] = self._point(xi, solution)
+        return self.points[xi]
+
+    def influence(self, xi: float) -> ShapeInfluence:
+        point = self.at(xi)
+        if point.influence is not None:
+            return point.influence
+        influence = shape_influence(self.solver.problem, self.estimator(xi), point.solution.beta)
+        self.points[xi] = replace(point, influence=influence)
+        return influence
+
+    @cached_property
+    def neutral(self) -> float:
+        """The shape to use when the data cannot choose: the nearest to zero."""
+        return float(np.clip(0.0, *self.bounds))
+
+    def fill_grid(self) -> None:
+        """Fit every grid point: in shared passes if they are dear, else each from the last."""
+        outwards = sorted(self.grid, key=lambda xi: abs(xi - self.neutral))
+        self._rows.each(self.at, outwards)
+
+    @cached_property
+    def _pilot_search(self) -> "ShapeSearch | None":
+        problem = self.solver.problem
+        if problem.pilot is None or problem.source.pilot is None:
+            return None
+        layout = replace(problem.layout, pilot_is_sound=False)
+        small = replace(problem, source=problem.source.pilot, layout=layout)
+        solver = replace(self.solver, problem=small, rough_only=True)
+        return ShapeSearch(solver, self.likelihood, self.reflect, self.bounds)
+
+    def _scan(self) -> None:
+        """Fit the grid; on large data, only around the dips that a subsample shows."""
+        pilot = self._pilot_search
+        if pilot is None or self._rows.shares_passes:
+            self.fill_grid()
+            return
+        pilot.fill_grid()
+        values = np.array([np.inf, *(pilot.at(xi).criterion for xi in self.grid), np.inf])
+        dips = (values[1:-1] <= values[:-2]) & (values[1:-1] < values[2:])
+        for index in np.flatnonzero(dips).tolist():
+            while True:
+                around = range(max(index - 1, 0), min(index + 2, len(self.grid)))
+                fits = {
+                    i: self.at(self.grid[i], pilot.at(self.grid[i]).solution.beta) for i in around
+                }
+                lowest = min(around, key=lambda i: (fits[i].criterion, i != index))
+                if lowest == index:
+                    break
+                index = lowest
+
+    def _offer(self, xi: float, solution: Solution) -> bool:
+        """Take another maximum at `xi` if it is the better one."""
+        better = solution.value < self.at(xi).criterion - SAME_MAXIMUM
+        if better:
+            self.points[xi] = self._point(xi, solution)
+        return better
+
+    def maxima(self, xi: float) -> list[Solution]:
+        """Return the distinct optima that further starts find at `xi`, the best first."""
+        current = self.at(xi).solution
+        if xi not in self._maxima:
+            self._maxima[xi] = find_maxima(self.solver, self.estimator(xi), current)
+        return distinct([current, *self._maxima[xi]]) if self.likelihood else [current]
+
+    def _follow_rivals(self, xi: float) -> bool:
+        """Seek other maxima at `xi` and trace each along the grid; say if any is better."""
+        known, maxima = self.at(xi).criterion, self.maxima(xi)
+        improved = self._offer(xi, maxima[0])
+        for rival in [run for run in maxima if abs(run.value - known) > SAME_MAXIMUM][:2]:
+            for side in (1, -1):
+                branch = {xi: Point(rival, rival.value)}
+                for other in sorted(self.points, key=lambda other: side * other):
+                    estimator = self.estimator(other)
+                    if side * (other - xi) <= 0:
+                        continue
+                    if estimator.distribution.log_concave:
+                        break
+                    start = _extrapolated(branch, other)
+                    last = list(branch.values())[-1].solution.beta
+                    run = self.solver.solve(estimator, last if start is None else start)
+                    if abs(run.value - self.at(other).criterion) <= SAME_MAXIMUM:
+                        break
+                    improved |= self._offer(other, run)
+                    branch[other] = Point(run, run.value)
+        return improved
+
+    def _best(self, among: list[float]) -> float:
+        known = [xi for xi in among if xi in self.points]
+        sound = [xi for xi in known if self.points[xi].solution.converged] or known
+        return min(sound, key=lambda xi: np.nan_to_num(self.points[xi].criterion, nan=np.inf))
+
+    def _refine(self) -> float:
+        from scipy.optimize import minimize_scalar
+
+        def step(xi: float) -> float:
+            influence = self.influence(xi)
+            return influence.score / influence.slope if influence.slope > 0 else np.nan
+
+        def smooth(xi: float) -> bool:
+            solution = self.at(xi).solution
+            return solution.converged and not solution.patched and bool(np.isfinite(step(xi)))
+
+        best = self._best(self.grid)
+        index = self.grid.index(best)
+        around = self.grid[max(index - 1, 0) : index + 2]
+        if smooth(best):
+            other = around[-1] if step(best) > 0 else around[0]
+            if other == best:
+                return best
+            if smooth(other) and step(other) * step(best) <= 0:
+                root = find_root(lambda xi: np.nan_to_num(step(xi)), best, other, 1e-7)
+                if smooth(root) and self.at(root).criterion <= self.at(best).criterion + 1e-9:
+                    return root
+        # Rows on a kink make the derivative useless, so go by the values alone.
+        found = minimize_scalar(
+            lambda xi: min(self.at(float(xi)).criterion, 1e100),
+            bounds=(around[0], around[-1]),
+            method="bounded",
+            options={"xatol": 1e-3},
+        )
+        return self._best([best, float(found.x)])
+
+    def estimate(self) -> float:
+        """Return the best shape in the range."""
+        # Sparing large data a pass, a subsample that tells shapes apart speaks for the whole.
+        pilot = self._pilot_search
+        if (pilot or self).influence(self.neutral).flat and self.influence(self.neutral).flat:
+            return self.neutral
+        self._scan()
+        if not self.likelihood:
+            return self._refine()
+        for end in self.bounds:
+            if end in self.points and self._worth_checking(end):
+                self._follow_rivals(end)
+        xi = self._refine()
+        for _ in range(3):
+            if not self._follow_rivals(xi):
+                break
+            xi = self._best([xi, self._refine()])
+        return xi
+
+    def _worth_checking(self, end: float) -> bool:
+        # Below -1 rival maxima lie close together, so they cannot rescue a poor shape.
+        return end > 0 or self.at(end).criterion < self.at(self._best(self.grid)).criterion + 5

@@ -1,1 +1,0 @@
-"""Work that refits a model many times."""
