@@ -45,7 +45,7 @@ def __getattr__(name: str) -> Any:
     # Importing on first use lets parallel workers load the core without statsmodels and pandas.
     if name in ("datasets", "plots"):
         return import_module(f"{__name__}.{name}")
-    if name in __all__ or name == "_restore":
+    if not name.startswith("_") or name == "_restore":
         return getattr(import_module(f"{__name__}._api.public"), name)
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 import pandas as pd
 
-from .._checks.diagnostics import fit_findings
 from .._common.alerts import warn
 from .._common.arguments import flag
 from .._common.errors import DataError
@@ -186,7 +185,7 @@ class _Estimator(ModelBase):
         with self._rows().progress("Fitting"):
             sample = prepared(self._rows(), bias_reduction, ridge)
             fit = fit_model(sample, settings, choose_covariance(cov_type, cov_kwds, sample), use_t)
-            warn(fit_findings(fit))
+            warn(fit.findings)
         return results_of(fit)
 
     def profile(self, **fitting: Any) -> Profile:

@@ -5,14 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from .._checks.diagnostics import diagnosis
-from .._checks.influence import row_influence
 from .._common.arrays import Array
 from .._data.new_rows import NewRows
 from .._effects import prediction
 from .._effects.effects import Effect, effects_table, explained
 from .._inference.fit import Fit
-from .._report.tables.fit import estimates_table, findings_table
+from .._report.tables.fit import estimates_table
 from .._report.writers.summary import Summary
 
 MARGIN_METHODS = {
@@ -34,21 +32,6 @@ class Printable(ABC):
 
     def _repr_html_(self) -> str:
         return self.summary().as_html()
-
-
-class Diagnosis(Summary):
-    """What `Results.diagnose` found; it prints and exports as a `Summary`.
-
-    Attributes
-    ----------
-    table : pandas.DataFrame
-        A row a finding: ``topic``, ``level`` ("warning", "note" or "ok"), ``message``, ``advice``.
-    """
-
-    def __init__(self, fit: Fit) -> None:
-        findings = diagnosis(fit)
-        super().__init__([findings_table(f"Diagnosis: {fit.label}", findings)])
-        self.table = pd.DataFrame(findings)
 
 
 class Prediction:
@@ -79,36 +62,6 @@ class Prediction:
         lower, upper = self.conf_int(alpha).T
         columns = {"mean": self.predicted_mean, "mean_se": self.se_mean}
         return pd.DataFrame(columns | {"mean_ci_lower": lower, "mean_ci_upper": upper}, self._index)
-
-
-class Influence:
-    """How much each row moves a fit, given ξ; from `Results.get_influence`.
-
-    Distances are one-step approximations, in units of the model-based covariance. A grouped or
-    frequency-weighted row counts as a whole.
-
-    Attributes
-    ----------
-    leverage : pandas.Series
-        Hat values from the expected weights; as an array, ``hat_matrix_diag``.
-    cooks_distance : pandas.Series
-    dfbeta, dfbetas : pandas.DataFrame
-        Each coefficient less its value without the row, and that in standard errors.
-    """
-
-    def __init__(self, fit: Fit) -> None:
-        found, names = row_influence(fit), fit.about.design.names
-        index = fit.in_memory("get_influence").source.index
-        self.hat_matrix_diag = found.leverage
-        self.leverage = pd.Series(found.leverage, index, name="hat_diag")
-        self.cooks_distance = pd.Series(found.cooks_distance, index, name="cooks_d")
-        self.dfbeta = pd.DataFrame(found.dfbeta, index, names)
-        self.dfbetas = pd.DataFrame(found.dfbetas, index, names)
-
-    def summary_frame(self) -> pd.DataFrame:
-        """Return ``dfb_`` columns, ``cooks_d`` and ``hat_diag``, as statsmodels names them."""
-        columns = {"cooks_d": self.cooks_distance.to_numpy(), "hat_diag": self.hat_matrix_diag}
-        return self.dfbetas.add_prefix("dfb_").assign(**columns)
 
 
 class Margins(Printable):

@@ -8,15 +8,19 @@ import pandas as pd
 
 from .._common.alerts import warn
 from .._common.arguments import checked_alpha
+from .._common.errors import DataError
+from .._data.new_rows import read_outcomes
+from .._fitting.comparison import logit_twin
 from .._inference.fit import Fit
 from .._report.tables.resampling import bootstrap_table, validation_tables
 from .._report.writers.summary import Summary
-from .._resampling.bootstrap import Draws
+from .._resampling.bootstrap import Draws, bootstrap
 from .._resampling.folds import Scheme
-from .._resampling.held_out import Threshold
+from .._resampling.held_out import HeldOut, Threshold
 from .._resampling.validation import Validation, cross_validate
 from .._saving.files import Saveable
 from .outputs import Printable
+from .predictions import Predictions
 
 
 class Bootstrap(Printable, Saveable):
@@ -183,3 +187,74 @@ class Validatable:
         validation = cross_validate(self._fits_to_validate(), scheme, n_jobs, progress)
         warn(validation.findings)
         return CrossValidation(validation)
+
+
+class Refits(Validatable, Predictions):
+    def bootstrap(
+        self,
+        draws: int = 999,
+        *,
+        groups: Any = None,
+        seed: int | None = None,
+        n_jobs: int | None = None,
+        progress: bool = True,
+    ) -> Bootstrap:
+        """Refit to resampled rows or clusters, choosing ξ again in each draw if it was estimated.
+
+        Parameters
+        ----------
+        draws : int
+        groups : column or False, optional
+            Draw whole groups. By default, the fit's own clusters if it has one way of them.
+            With several columns, each combination of their values is a group.
+            Rows of a case-control sample are drawn within each outcome.
+        seed : int, optional
+            By default a new one, which the result states.
+        n_jobs : int, optional
+            As in joblib. The numbers do not depend on it.
+        progress : bool
+        """
+        found = bootstrap(self._fit, draws, groups, seed, n_jobs, progress)
+        warn(found.findings)
+        return Bootstrap(found, self._fit)
+
+    def _fits_to_validate(self) -> Mapping[str, Fit]:
+        fit = self._fit
+        fit.in_memory("Cross-validation")
+        twin = fit if fit.is_logit else logit_twin(fit)
+        return {twin.label: twin, fit.label: fit}
+
+    def f_threshold(
+        self,
+        exog: Any = None,
+        endog: Any = None,
+        *,
+        offset: Any = None,
+        beta: float = 1.0,
+        **validation: Any,
+    ) -> Threshold:
+        """Choose the cut on the probability that has the best F-measure on held-out rows.
+
+        Parameters
+        ----------
+        exog : frame or array, optional
+            Rows that the fit has not seen. Without them, out-of-fold predictions are used.
+        endog : column or values, optional
+            Their outcomes; by default the response's column in `exog`.
+        offset : values, optional
+            Their offset, as in `predict`.
+        beta : float
+            The weight of recall against precision.
+        **validation
+            Arguments of `cross_validate`, when there is no `exog`.
+        """
+        if exog is None and endog is None and offset is None:
+            return self.cross_validate(**validation).f_thresholds(beta)[self._fit.label]
+        if validation or exog is None:
+            raise ValueError("Give either held-out rows as exog, or arguments of cross_validate.")
+        if self._fit.about.sampling_weights:
+            raise DataError("Held-out rows carry no sampling weights; leave exog out to use them.")
+        p = np.asarray(self.predict(exog, offset=offset))
+        y = read_outcomes(self._fit.about, exog, endog)
+        known = ~np.isnan(p + y)
+        return HeldOut(y[known], np.ones(known.sum())).best_threshold(p[known], beta)

@@ -199,7 +199,7 @@ def select(
         if criterion in selection.LIKELIHOOD_CRITERIA:
             estimators = [name for name in estimators if name != "GEV-FY"]
             message = f"GEV-FY has no {criterion} and is left out; 'gic' or 'brier' can rank it."
-            notes.append(Finding("selection", "note", message))
+            notes.append(Finding.worded("selection", "note", message))
     names, frame = comparison.estimator_names(estimators), as_frame(data)
     terms = sum(len(Formula.parse(text).terms) for text in named.values())
     if 8 * terms * len(frame) > design_bytes_allowed():

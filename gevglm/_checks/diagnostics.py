@@ -31,17 +31,17 @@ def _columns(fit: Fit, chosen: np.ndarray) -> str:
 def _convergence(fit: Fit) -> Iterator[Finding]:
     solution, rivals = fit.estimate.solution, fit.estimate.rivals
     if solution.converged:
-        yield Finding("convergence", "ok", "The fit converged.")
+        yield Finding.worded("convergence", "ok", "The fit converged.")
     else:
         advice = "Do not report it. Raise maxiter, simplify the model or try another shape."
-        yield Finding("convergence", "warning", "The fit did not converge.", advice)
+        yield Finding.worded("convergence", "warning", "The fit did not converge.", advice)
     if rivals:
         message = (
             f"The likelihood has several maxima. The best found, at {-solution.value:.4f}, is "
             f"reported; others are at {listing(f'{-value:.4f}' for value in rivals)}."
         )
         advice = "Look for extreme rows, or use FenchelYoung, which has one optimum."
-        yield Finding("several maxima", "warning", message, advice)
+        yield Finding.worded("several maxima", "warning", message, advice)
 
 
 def _identification(fit: Fit) -> Iterator[Finding]:
@@ -51,7 +51,7 @@ def _identification(fit: Fit) -> Iterator[Finding]:
         partners = layout.full_basis.null.any(axis=1) & ~collinear
         cause = f"collinear with {_columns(fit, partners)}" if partners.any() else "always zero"
         message = f"Dropped as {cause}: {_columns(fit, collinear)}."
-        yield Finding("collinearity", "warning", message, "Leave out the redundant terms.")
+        yield Finding.worded("collinearity", "warning", message, "Leave out the redundant terms.")
     if layout.separation is not None:
         message = (
             f"Separation: {_columns(fit, ~layout.estimable & ~collinear)} can predict the outcome "
@@ -60,7 +60,7 @@ def _identification(fit: Fit) -> Iterator[Finding]:
             "are estimated from the remaining rows."
         )
         advice = "For finite estimates, merge levels or fit with bias_reduction=True."
-        yield Finding("separation", "warning", message, advice)
+        yield Finding.worded("separation", "warning", message, advice)
     elif tamed is not None:
         reduced = fit.settings.bias_reduction
         message = (
@@ -68,9 +68,9 @@ def _identification(fit: Fit) -> Iterator[Finding]:
             f"only {'bias reduction' if reduced else 'the ridge'} keeps those coefficients finite."
         )
         advice = "Their size and their standard errors are rough."
-        yield Finding("separation", "note" if reduced else "warning", message, advice)
+        yield Finding.worded("separation", "note" if reduced else "warning", message, advice)
     else:
-        yield Finding("separation", "ok", "No rows are separated.")
+        yield Finding.worded("separation", "ok", "No rows are separated.")
 
 
 def _sharp_end(fit: Fit) -> Iterator[Finding]:
@@ -80,7 +80,7 @@ def _sharp_end(fit: Fit) -> Iterator[Finding]:
             "has a kink or unbounded curvature there, so standard errors are approximate."
         )
         advice = "Check them by bootstrap, or use FenchelYoung."
-        yield Finding("support", "warning", message, advice)
+        yield Finding.worded("support", "warning", message, advice)
 
 
 def _strays(fit: Fit) -> Iterator[Finding]:
@@ -95,7 +95,7 @@ def _strays(fit: Fit) -> Iterator[Finding]:
     if places:
         message = f"High leverage: {listing(places.values(), 4)}, far beyond all other rows."
         advice = "Check for a typing error or a missing-value code, and refit without them."
-        yield Finding("leverage", "warning", message, advice)
+        yield Finding.worded("leverage", "warning", message, advice)
 
 
 def _covariance(fit: Fit) -> Iterator[Finding]:
@@ -105,23 +105,25 @@ def _covariance(fit: Fit) -> Iterator[Finding]:
             "There are no standard errors: the rows inside the link's support, or the clusters, "
             "are too few to identify every coefficient."
         )
-        yield Finding("covariance", "warning", message, "Simplify the model or change the shape.")
+        yield Finding.worded(
+            "covariance", "warning", message, "Simplify the model or change the shape."
+        )
     elif found.indefinite and fit.choice.recipe.fix:
         message = "The covariance was not positive semi-definite; negative eigenvalues were zeroed."
-        yield Finding("covariance", "note", message)
+        yield Finding.worded("covariance", "note", message)
     elif found.indefinite:
         message = (
             "The covariance is not positive semi-definite, so some standard errors and tests may "
             "be too small or missing."
         )
-        yield Finding("covariance", "warning", message, "cov_kwds={'fix': True} repairs it.")
+        yield Finding.worded("covariance", "warning", message, "cov_kwds={'fix': True} repairs it.")
     if found.fell_back:
         message = "The observed information is singular, so the expected information is used."
-        yield Finding("covariance", "note", message)
+        yield Finding.worded("covariance", "note", message)
     if found.units:
         units = min(found.units)
         if units >= _FEW_CLUSTERS:
-            yield Finding("clusters", "ok", f"There are {units:,} clusters.")
+            yield Finding.worded("clusters", "ok", f"There are {units:,} clusters.")
         else:
             message = f"With only {units} clusters, standard errors tend to be too small."
             advice = "Check them by bootstrap."
@@ -130,7 +132,7 @@ def _covariance(fit: Fit) -> Iterator[Finding]:
                 remedy = "use_t=True" if lagged else "cov_kwds={'df_correction': 'effective'}"
                 advice = f"Set {remedy}, or bootstrap."
             few = units < _VERY_FEW_CLUSTERS
-            yield Finding("clusters", "warning" if few else "note", message, advice)
+            yield Finding.worded("clusters", "warning" if few else "note", message, advice)
 
 
 def _cancelled(fit: Fit) -> Iterator[Finding]:
@@ -144,14 +146,13 @@ def _cancelled(fit: Fit) -> Iterator[Finding]:
             "among dependent rows, as those of fixed effects for the clusters themselves do."
         )
         advice = "Do not report tests of those terms, or intervals for their effects."
-        yield Finding("covariance", "warning", message, advice)
+        yield Finding.worded("covariance", "warning", message, advice)
 
 
-@remembered("findings")
-def fit_findings(fit: Fit) -> tuple[Finding, ...]:
+def check(fit: Fit) -> tuple[Finding, ...]:
     """Return what is known as soon as a fit is made, which includes every warning."""
     checks = (_convergence, _identification, _sharp_end, _strays, _covariance, _cancelled)
-    found = (finding for check in checks for finding in check(fit))
+    found = (finding for one in checks for finding in one(fit))
     return *fit.about.findings, *fit.choice.findings, *found
 
 
@@ -163,17 +164,19 @@ def _support(fit: Fit) -> Iterator[Finding]:
             "is infinite."
         )
         advice = "Check those rows, and compare fits by Brier score."
-        yield Finding("impossible outcomes", "note", message, advice)
+        yield Finding.worded("impossible outcomes", "note", message, advice)
     else:
-        yield Finding("impossible outcomes", "ok", "Every observed outcome is possible.")
+        yield Finding.worded("impossible outcomes", "ok", "Every observed outcome is possible.")
     if found.outside:
         message = (
             f"The fitted probability is exactly 0 or 1 in {plural(found.outside, 'row')} outside "
             "the link's support. That is a legitimate fit."
         )
-        yield Finding("support", "ok", message, "Do not read it as certainty about new cases.")
+        yield Finding.worded(
+            "support", "ok", message, "Do not read it as certainty about new cases."
+        )
     else:
-        yield Finding("support", "ok", "No row is outside the link's support.")
+        yield Finding.worded("support", "ok", "No row is outside the link's support.")
 
 
 def _uneven_clusters(fit: Fit) -> Iterator[Finding]:
@@ -186,7 +189,7 @@ def _uneven_clusters(fit: Fit) -> Iterator[Finding]:
             "A few clusters carry most of the variance, so intervals tend to be too short; "
             "cov_kwds={'df_correction': 'effective'} allows for that."
         )
-        yield Finding("clusters", "note", message)
+        yield Finding.worded("clusters", "note", message)
 
 
 def _significant_given_shape(fit: Fit, alpha: float = 0.05) -> Iterator[Finding]:
@@ -207,7 +210,7 @@ def _significant_given_shape(fit: Fit, alpha: float = 0.05) -> Iterator[Finding]
             f"Significant only if ξ is taken as known: {_columns(fit, doubtful)}. The profile "
             "interval includes zero."
         )
-        yield Finding("tests", "note", message, "Report that interval, or use nested_test.")
+        yield Finding.worded("tests", "note", message, "Report that interval, or use nested_test.")
 
 
 def summary_findings(fit: Fit, alpha: float = 0.05) -> list[Finding]:
@@ -218,7 +221,7 @@ def summary_findings(fit: Fit, alpha: float = 0.05) -> list[Finding]:
         *shape_findings(fit, alpha),
         *_support(fit),
     )
-    return [finding for finding in (*fit_findings(fit), *further) if finding.level != "ok"]
+    return [finding for finding in (*fit.findings, *further) if finding.level != "ok"]
 
 
 def _events(fit: Fit) -> Iterator[Finding]:
@@ -226,16 +229,18 @@ def _events(fit: Fit) -> Iterator[Finding]:
     ratio = rarer / (fit.estimate.layout.width + fit.shape_estimated)
     message = f"There are {ratio:,.1f} cases of the rarer outcome for each parameter."
     if ratio >= _EVENTS_PER_PARAMETER or fit.settings.bias_reduction:
-        yield Finding("events", "ok", message)
+        yield Finding.worded("events", "ok", message)
     else:
         advice = "Below 10, estimates are biased: try bias_reduction=True or fewer terms."
-        yield Finding("events", "note", message, advice)
+        yield Finding.worded("events", "note", message, advice)
 
 
 def _influential(fit: Fit) -> Iterator[Finding]:
     sample = fit.data()
     if not isinstance(sample, MemorySample):
-        yield Finding("influence", "note", "Influence is not measured: it needs all rows at hand.")
+        yield Finding.worded(
+            "influence", "note", "Influence is not measured: it needs all rows at hand."
+        )
         return
     found = row_influence(fit)
     # With rare events the usual 2k/n and 4/n would flag every event.
@@ -247,10 +252,10 @@ def _influential(fit: Fit) -> Iterator[Finding]:
         order = np.argsort(-np.nan_to_num(values))
         if flagged := order[values[order] > cut].tolist():
             message = f"{name} is above {cut:.2g} in {sample.named(flagged)}."
-            yield Finding(topic, "note", message, "Check them, and refit without them.")
+            yield Finding.worded(topic, "note", message, "Check them, and refit without them.")
         elif not np.isnan(values).all():
             message = f"{name} is at most {values[order[0]]:.2g}, in {sample.named(order[:1])}."
-            yield Finding(topic, "ok", message)
+            yield Finding.worded(topic, "ok", message)
 
 
 @remembered("diagnosis")
@@ -264,6 +269,6 @@ def diagnosis(fit: Fit) -> tuple[Finding, ...]:
         _events,
         shape_findings,
     )
-    further = [finding for check in checks for finding in check(fit)]
+    further = [finding for one in checks for finding in one(fit)]
     levels = ("warning", "note", "ok")
-    return tuple(sorted((*fit_findings(fit), *further), key=lambda f: levels.index(f.level)))
+    return tuple(sorted((*fit.findings, *further), key=lambda f: levels.index(f.level)))

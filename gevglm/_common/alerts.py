@@ -2,14 +2,12 @@
 
 import inspect
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable
 
 from statsmodels.tools import sm_exceptions
 
 from .errors import GevglmWarning
 from .findings import Finding
-from .words import listing
 
 
 class ConvergenceWarning(GevglmWarning, sm_exceptions.ConvergenceWarning):
@@ -28,17 +26,3 @@ def warn(findings: Iterable[Finding]) -> None:
     stopped = any(finding.topic == "convergence" for finding in serious)
     category = ConvergenceWarning if stopped else GevglmWarning
     warnings.warn("\n".join(map(str, serious)), category, stacklevel=depth)
-
-
-def merged(by_fit: Mapping[str, Sequence[Finding]]) -> list[Finding]:
-    """Say each finding once, naming its fits unless it holds for all."""
-    holders: dict[Finding, list[str]] = {}
-    for name, findings in by_fit.items():
-        for finding in dict.fromkeys(findings):
-            holders.setdefault(finding, []).append(name)
-    return [
-        finding
-        if len(names) == len(by_fit)
-        else replace(finding, message=f"{listing(names)}: {finding.message}")
-        for finding, names in holders.items()
-    ]

@@ -1,16 +1,89 @@
-"""Things that a user should know about their data or their fit."""
+"""Things that a user should know about their data or their fit, held as data."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from string import Formatter
+from typing import Any, Literal
+
+from .words import listing, plural, shown
+
+Level = Literal["warning", "note", "ok"]
+
+
+class _Writer(Formatter):
+    """`str.format`, and also ``{names:list}``, ``{value:shown}`` and ``{n:count row}``."""
+
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if format_spec == "list":
+            return listing(value)
+        if format_spec == "shown":
+            return listing(map(shown, value)) if isinstance(value, tuple) else shown(value)
+        if format_spec.startswith("count "):
+            return plural(value, format_spec.removeprefix("count "))
+        return format(value, format_spec)
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of finding, with the only copy of its sentences. Call it to make a finding.
+
+    >>> gaps = Kind("missing values", "note", "{names:list} lack {rows:count row}.")
+    >>> str(gaps(names=["x", "z"], rows=3))
+    'x and z lack 3 rows.'
+    """
+
+    topic: str
+    #: A "warning" is also raised as one, a "note" is printed, "ok" shows only in `diagnose`.
+    level: Level
+    message: str
+    advice: str = ""
+
+    def __call__(self, **facts: Any) -> "Finding":
+        held = ((name, tuple(v) if isinstance(v, list) else v) for name, v in facts.items())
+        return Finding(self, tuple(held))
 
 
 @dataclass(frozen=True)
 class Finding:
-    topic: str
-    #: A "warning" is also raised as one, a "note" is printed, "ok" shows only in `diagnose`.
-    level: Literal["warning", "note", "ok"]
-    message: str
-    advice: str = ""
+    kind: Kind
+    #: Its subjects and figures, by the names that the sentences use.
+    facts: tuple[tuple[str, Any], ...] = ()
+    #: The fits of a comparison that it holds for, unless it holds for all.
+    fits: tuple[str, ...] = ()
+
+    @classmethod
+    def worded(cls, topic: str, level: Level, message: str, advice: str = "") -> "Finding":
+        """Wrap finished sentences, as older saved files hold."""
+        return Kind(topic, level, "{message}", "{advice}")(message=message, advice=advice)
+
+    @property
+    def topic(self) -> str:
+        return self.kind.topic
+
+    @property
+    def level(self) -> Level:
+        return self.kind.level
+
+    @property
+    def message(self) -> str:
+        text = _Writer().format(self.kind.message, **dict(self.facts))
+        return f"{listing(self.fits)}: {text}" if self.fits else text
+
+    @property
+    def advice(self) -> str:
+        return _Writer().format(self.kind.advice, **dict(self.facts))
 
     def __str__(self) -> str:
         return f"{self.message} {self.advice}".strip()
+
+
+def merged(by_fit: Mapping[str, Sequence[Finding]]) -> list[Finding]:
+    """Say each finding once, naming its fits unless it holds for all."""
+    holders: dict[Finding, list[str]] = {}
+    for name, findings in by_fit.items():
+        for finding in dict.fromkeys(findings):
+            holders.setdefault(finding, []).append(name)
+    return [
+        finding if len(names) == len(by_fit) else replace(finding, fits=tuple(names))
+        for finding, names in holders.items()
+    ]

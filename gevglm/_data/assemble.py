@@ -107,7 +107,7 @@ def count_findings(fractional: int) -> list[Finding]:
         f"{plural(fractional, 'row')}. The standard errors take them for numbers of observations."
     )
     advice = "For survey weights, use sample_weights=."
-    return [Finding("weights", "warning", message, advice)] if fractional else []
+    return [Finding.worded("weights", "warning", message, advice)] if fractional else []
 
 
 def weighted_to_population(part: Part, totals: Totals, response: Response, extras: Extras) -> Part:

@@ -135,7 +135,9 @@ def _evaluate(reading: Reading, formulas: Sequence[Formula]) -> _Evaluated:
             gaps[code] = undefined(value)
             if rowwise[code] and gaps[code].any():
                 message = f"{code} is undefined in {rows.named(gaps[code])}."
-                findings.append(Finding("missing values", "warning", message, "They are dropped."))
+                findings.append(
+                    Finding.worded("missing values", "warning", message, "They are dropped.")
+                )
     extras = {role: v if complete is None else v[complete] for role, v in extras.items()}
     empty = assemble.empty_rows(reading.left(formulas[0], values), extras)
     usable = assemble.keep_rows(rows, gaps, empty, reading.extras)
@@ -215,7 +217,9 @@ def categorical_factor(
     findings = label_findings(code, levels) if len(levels) <= MAX_COLUMNS else []
     if len(levels) == 1:
         message = f"{code} has only the level {shown(levels[0])} in the rows used."
-        findings.append(Finding("levels", "warning", message, "It has no effect to estimate."))
+        findings.append(
+            Finding.worded("levels", "warning", message, "It has no effect to estimate.")
+        )
     return Factor(expression, levels), findings
 
 

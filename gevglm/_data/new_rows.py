@@ -28,6 +28,9 @@ class NewRows:
     offset: Array | None
     index: pd.Index | None
     findings: tuple[Finding, ...] = ()
+    effort: Array | None = None
+    codes: Array | None = None
+    loadings: Array | None = None
 
 
 def _as_table(exog: Any, variables: list[str]) -> Any:
@@ -64,7 +67,7 @@ def _from_variables(about: About, source: Source) -> tuple[Array, tuple[Finding,
             message = (
                 f"The prediction is NaN for {source.named(undefined)}: {term.name} is undefined."
             )
-            findings.append(Finding("prediction", "warning", message))
+            findings.append(Finding.worded("prediction", "warning", message))
             missing = missing | undefined
     return x, tuple(findings)
 

@@ -34,12 +34,26 @@ class Part:
     importance: Array | None = None
     #: Multiplies the importance of non-events and of events.
     outcome_factors: tuple[float, float] | None = None
+    effort: Array | None = None
+    codes: Array | None = None
+    loadings: Array | None = None
 
     def block(self, cell: Array | None = None, first_row: int = 0) -> Block:
         """Return 0/1 rows, with a grouped row split into its events and its non-events."""
         y = self.y
         rows = np.arange(first_row, first_row + len(y))
-        block = Block(self.x, y, rows, self.offset, self.count, self.importance, cell)
+        block = Block(
+            self.x,
+            y,
+            rows,
+            self.offset,
+            self.count,
+            self.importance,
+            cell,
+            self.effort,
+            self.codes,
+            self.loadings,
+        )
         if self.count is not None and ((y > 0) & (y < 1)).any():
             origin, outcome = np.nonzero(np.column_stack([y < 1, y > 0]))
             share = np.where(outcome, y[origin], 1 - y[origin])
@@ -172,7 +186,7 @@ class Sample(ABC):
                 )
                 # The coefficients' names would still show a reference that the user wrote.
                 level: Any = "warning" if "Treatment(" in code else "note"
-                findings.append(Finding("reference level", level, message))
+                findings.append(Finding.worded("reference level", level, message))
         if not changes:
             return self
         sample = self.with_design(design.with_references(changes))

@@ -183,7 +183,7 @@ def explained(table: pd.DataFrame) -> pd.DataFrame:
             f"There is no estimate for {listing(lost)}: collinearity or separation leaves it "
             "unknown, or it is a ratio of two risks of zero."
         )
-        warn([Finding("effects", "warning", message)])
+        warn([Finding.worded("effects", "warning", message)])
     return table
 
 

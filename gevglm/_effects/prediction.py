@@ -30,7 +30,7 @@ def rows_to_predict(fit: Fit, exog: Any, offset: Any, transform: bool = True) ->
 def linear_predictor(fit: Fit, rows: NewRows) -> Array:
     """Return t, infinite for separated rows and NaN where the fit does not settle it."""
     layout = fit.estimate.layout
-    t = fit.estimate.predictor(rows.x, rows.offset)
+    t = fit.estimate.predictor(rows)
     if layout.basis.null.shape[1]:
         t[np.isnan(rows.x).any(axis=1)] = np.nan
     if layout.separation is not None:
@@ -42,7 +42,7 @@ def linear_predictor(fit: Fit, rows: NewRows) -> Array:
             f"The prediction is NaN for {named_rows(labels)}: it depends on a coefficient that "
             "the fitted data could not identify."
         )
-        warn([Finding("prediction", "warning", message)])
+        warn([Finding.worded("prediction", "warning", message)])
     return np.where(unknown, np.nan, t)
 
 
@@ -69,7 +69,7 @@ def prediction_limits(fit: Fit, t: Array, error: Array, alpha: float) -> Array:
 @numerics()
 def residuals(fit: Fit, kind: str) -> Array:
     part = fit.in_memory("Residuals").part
-    y, p = part.y, fit.estimate.probability(part.x, part.offset)
+    y, p = part.y, fit.estimate.probability(part)
     if kind == "response":
         return y - p
     if kind == "pearson":

@@ -15,6 +15,7 @@ import pandas as pd
 from .._common.arrays import Array
 from .._common.errors import DataError
 from .._common.words import listing, shown
+from .._data.sample import Part
 from .._formula.design import Design
 from .._formula.expression import Columns
 from .._links.distributions import Distribution, gev
@@ -76,7 +77,7 @@ class Scenario:
 
     @cached_property
     def _linear(self) -> Array:
-        return self.curve.estimate.predictor(self.x, None)
+        return self.curve.estimate.predictor(Part(self.x, self.weight))
 
     def _sides(self, x: Array) -> Array | float:
         """Return 0 for an ordinary row, -1 or 1 for a separated one and NaN for an unknown one."""

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from .._checks.diagnostics import check
+from .._common.threads import numerics
 from .._data.sample import Sample
 from .._inference.covariance_choice import CovarianceChoice
-from .._inference.fit import Fit, explained_estimate
+from .._inference.fit import Fit, explained_estimate, infer
 from .._solver.blocks import Rows
-from .._tuning.estimate import Settings
+from .._tuning.estimate import Estimate, Settings
 
 
 def prepared(sample: Sample, bias_reduction: Any, ridge: Any) -> Sample:
@@ -27,6 +29,29 @@ def fit_model(
     """Fit a prepared sample; fits that pass the same `rows` share the work done on them."""
     rows = rows or sample.rows(choice.cells)
     found, search = explained_estimate(sample.about, rows, settings)
-    fit = Fit(sample.about, settings, found, choice, use_t, sample)
-    fit.rows, fit.search = rows, search
+    fit = completed(sample, settings, found, choice, use_t, rows)
+    fit.search = search
     return fit
+
+
+@numerics()
+def completed(
+    sample: Sample,
+    settings: Settings,
+    found: Estimate,
+    choice: CovarianceChoice,
+    use_t: bool,
+    rows: Rows | None = None,
+) -> Fit:
+    """Take the steps that follow solving: infer, then check."""
+    fit = infer(sample, rows or sample.rows(choice.cells), settings, found, choice, use_t)
+    fit.findings = check(fit)
+    return fit
+
+
+def with_covariance(fit: Fit, choice: CovarianceChoice, use_t: bool) -> Fit:
+    fit.data().check_unchanged()
+    other = completed(fit.data(), fit.settings, fit.estimate, choice, use_t)
+    if "search" in vars(fit):
+        other.search = fit.search
+    return other

@@ -181,11 +181,11 @@ def label_findings(name: str, levels: Any) -> list[Finding]:
         ways = "case or spaces" if len(folded) == len(spellings) else "how they are typed"
         message = f"Levels of {name} differ only in {ways}: {listing(twins)}."
         advice = "They count as different levels; if they are one, merge them."
-        findings.append(Finding("levels", "warning", message, advice))
+        findings.append(Finding.worded("levels", "warning", message, advice))
     if marks := [repr(level) for level in levels if is_missing_mark(level)]:
         message = f"{name} has the level {listing(marks)}, which counts as a level like any other."
         advice = "If it marks a missing value, read the file with na_values=."
-        findings.append(Finding("levels", "warning", message, advice))
+        findings.append(Finding.worded("levels", "warning", message, advice))
     return findings
 
 

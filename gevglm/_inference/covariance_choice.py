@@ -166,11 +166,11 @@ class _Reader:
                 "The cutoff joins most pairs of places, which makes standard errors too small."
             )
             advice = "Lower it. For degrees and kilometres, set 'distance': 'spherical'."
-            self.findings.append(Finding("covariance", "warning", message, advice))
+            self.findings.append(Finding.worded("covariance", "warning", message, advice))
         elif neighbours.pairs < 1.01 * len(points):
             message = "The cutoff joins hardly any two places, so it allows for no dependence."
             advice = f"Give it in {'kilometres' if spherical else 'the units of the coordinates'}."
-            self.findings.append(Finding("covariance", "warning", message, advice))
+            self.findings.append(Finding.worded("covariance", "warning", message, advice))
         within = f"{cutoff:,g} km" if spherical else f"{cutoff:,g}"
         axes = _names(keys)
         if spherical and not named:
@@ -202,7 +202,7 @@ class _Reader:
                 "and the others count as gaps."
             )
             advice = "If it is a code such as 199712, make it a count of periods."
-            self.findings.append(Finding("covariance", "warning", message, advice))
+            self.findings.append(Finding.worded("covariance", "warning", message, advice))
         return steps
 
     def lags(self) -> tuple[Dependence, Array, str]:

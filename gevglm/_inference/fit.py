@@ -12,6 +12,7 @@ from scipy import stats
 from .._common.arguments import checked_alpha
 from .._common.arrays import Array, quadratic_forms
 from .._common.errors import DataError, SeparationError
+from .._common.findings import Finding
 from .._common.threads import numerics
 from .._common.words import listing
 from .._data.sample import About, MemorySample, Sample
@@ -58,10 +59,9 @@ class Fit:
     choice: CovarianceChoice
     use_t: bool
     sample: Sample | None
+    sandwich: Sandwich
+    findings: tuple[Finding, ...] = ()
     known: dict[tuple[Any, ...], Any] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.use_t = self.use_t or self.choice.keywords.get("df_correction") == "effective"
 
     def data(self, purpose: str = "This") -> Sample:
         if self.sample is None:
@@ -159,18 +159,8 @@ class Fit:
             influence = shape_influence(self._problem, self.estimator, self.beta)
         return None if influence.flat else influence
 
-    def sandwich_at(
-        self, estimator: Estimator, beta: Array, shape: ShapeInfluence | None = None
-    ) -> Sandwich:
-        recipe, tamed, extra = self.choice.recipe, self.estimate.tamed, None
-        if tamed is not None and self.settings.bias_reduction and recipe.kind != "nonrobust":
-            extra = _separated_meat(self._problem, tamed, estimator, beta)
-        return sandwich(self._problem, estimator, beta, recipe, shape, extra)
-
-    @property
-    @remembered("sandwich")
-    def sandwich(self) -> Sandwich:
-        return self.sandwich_at(self.estimator, self.beta, self.influence)
+    def sandwich_at(self, estimator: Estimator, beta: Array) -> Sandwich:
+        return _sandwich(self._problem, self.settings, self.estimate, self.choice, estimator, beta)
 
     @property
     @remembered("design effect")
@@ -237,12 +227,41 @@ class Fit:
     def pvalue(self, z: Any) -> Any:
         return 2 * (stats.t.sf(abs(z), self.df_inference) if self.use_t else stats.norm.sf(abs(z)))
 
-    def with_covariance(self, choice: CovarianceChoice, use_t: bool) -> "Fit":
-        self.data().check_unchanged()
-        other = replace(self, choice=choice, use_t=use_t, known={})
-        if "search" in vars(self):
-            other.search = self.search
-        return other
+
+def infer(
+    sample: Sample,
+    rows: Rows,
+    settings: Settings,
+    found: Estimate,
+    choice: CovarianceChoice,
+    use_t: bool,
+) -> Fit:
+    """Give an estimate its covariance."""
+    problem, beta = settings.problem(rows, found.layout, found.ridge), found.solution.beta
+    estimator, influence = estimator_for(found.distribution, settings.likelihood), None
+    if settings.distribution is None:
+        influence = shape_influence(problem, estimator, beta)
+    covariance = _sandwich(problem, settings, found, choice, estimator, beta, influence)
+    use_t = use_t or choice.keywords.get("df_correction") == "effective"
+    fit = Fit(sample.about, settings, found, choice, use_t, sample, covariance)
+    fit.rows, fit._problem = rows, problem
+    fit.influence = None if influence is None or influence.flat else influence
+    return fit
+
+
+def _sandwich(
+    problem: Problem,
+    settings: Settings,
+    found: Estimate,
+    choice: CovarianceChoice,
+    estimator: Estimator,
+    beta: Array,
+    shape: ShapeInfluence | None = None,
+) -> Sandwich:
+    recipe, extra = choice.recipe, None
+    if found.tamed is not None and settings.bias_reduction and recipe.kind != "nonrobust":
+        extra = _separated_meat(problem, found.tamed, estimator, beta)
+    return sandwich(problem, estimator, beta, recipe, shape, extra)
 
 
 def square_root(variance: Array) -> Array:

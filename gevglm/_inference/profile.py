@@ -182,7 +182,9 @@ def shape_findings(fit: Fit, alpha: float = 0.05) -> list[Finding]:
             "The profile is flat: every shape fits alike, as in a saturated model, so ξ is not "
             f"identified and was set to {fit.xi:g}."
         )
-        return [Finding("shape", "note", message, "The link makes no difference; use logit.")]
+        return [
+            Finding.worded("shape", "note", message, "The link makes no difference; use logit.")
+        ]
     low, high = fit.settings.xi_bounds
     lower, upper = shape_interval(fit, alpha)
     findings = []
@@ -192,23 +194,23 @@ def shape_findings(fit: Fit, alpha: float = 0.05) -> list[Finding]:
             "fit is still improving there."
         )
         advice = "Widen xi_bounds, or report it as a bound."
-        findings.append(Finding("shape", "note", message, advice))
+        findings.append(Finding.worded("shape", "note", message, advice))
     if lower == high or upper == low:
         message = (
             f"The test rejects every shape from {low:g} to {high:g}, the estimate included, so "
             "no interval that allows for ξ can be trusted."
         )
         advice = "Widen xi_bounds, try reflect=True, or look for a missing term."
-        findings.append(Finding("shape", "note", message, advice))
+        findings.append(Finding.worded("shape", "note", message, advice))
     elif np.isinf(lower) and np.isinf(upper):
         message = (
             f"The interval for ξ is open at both ends: the data rule out no shape from {low:g} "
             f"to {high:g}."
         )
-        findings.append(Finding("shape", "note", message, "Do not interpret ξ itself."))
+        findings.append(Finding.worded("shape", "note", message, "Do not interpret ξ itself."))
     elif np.isinf(lower) or np.isinf(upper):
         side, end = ("below", low) if np.isinf(lower) else ("above", high)
         message = f"The interval for ξ is open {side}: the data do not rule out {end:g}."
-        findings.append(Finding("shape", "note", message, "Report it as one-sided."))
+        findings.append(Finding.worded("shape", "note", message, "Report it as one-sided."))
     message = f"ξ is {fit.xi:.2f}, with the interval [{lower:.2f}, {upper:.2f}]."
-    return findings or [Finding("shape", "ok", message)]
+    return findings or [Finding.worded("shape", "ok", message)]

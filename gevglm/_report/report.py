@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from .._checks.diagnostics import diagnosis
-from .._common.alerts import merged
-from .._common.findings import Finding
+from .._common.findings import Finding, merged
 from .._common.words import count, listing, number
 from .._data.sample import MemorySample
 from .._effects.effects import MOST_LEVELS_IN_SUMMARY

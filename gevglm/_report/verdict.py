@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._checks.diagnostics import fit_findings
 from .._common.errors import DataError
 from .._common.threads import numerics
 from .._common.words import listing, number, p_value, plural
@@ -270,7 +269,7 @@ def _twins(fits: Fits) -> dict[str, str]:
 def _cautions(fits: Fits, validation: Validation | None) -> Iterator[str]:
     if stopped := [name for name, fit in fits.items() if not fit.estimate.solution.converged]:
         yield f"Left out of this verdict, for not converging: {listing(stopped)}."
-    findings = [finding for fit in fits.values() for finding in fit_findings(fit)]
+    findings = [finding for fit in fits.values() for finding in fit.findings]
     findings += validation.findings if validation else ()
     if topics := list(dict.fromkeys(f.topic for f in findings if f.level == "warning")):
         yield f"Read the warnings under Diagnostics first; they concern {listing(topics, 10)}."

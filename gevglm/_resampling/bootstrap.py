@@ -35,13 +35,13 @@ def _findings(fit: Fit, values: Array, failures: dict[str, int]) -> list[Finding
     if failed:
         causes = listing(f"{cause} in {count:,}" for cause, count in failures.items())
         message = f"{failed:,} of {plural(len(values), 'draw')} failed: {causes}."
-        findings.append(Finding("bootstrap", "warning", message, advice))
+        findings.append(Finding.worded("bootstrap", "warning", message, advice))
     lacking = (np.isnan(values[:, :-1]).sum(axis=0) - failed) * fit.estimate.layout.estimable
     if lacking.any():
         names = fit.about.design.names
         which = listing(f"{names[j]} in {lacking[j]:,}" for j in np.flatnonzero(lacking).tolist())
         message = f"Separation or a missing level left no estimate in some draws: {which}."
-        findings.append(Finding("bootstrap", "warning", message, advice))
+        findings.append(Finding.worded("bootstrap", "warning", message, advice))
     return findings
 
 
@@ -70,14 +70,14 @@ def bootstrap(fit: Fit, draws: Any, groups: Any, seed: Any, n_jobs: Any, progres
     if groups is None and codes is None and fit.choice.dependent:
         message = f"The draws take rows as independent, but the fit is {fit.choice.description}."
         advice = "Give one column as groups= to draw its clusters."
-        findings.append(Finding("bootstrap", "warning", message, advice))
+        findings.append(Finding.worded("bootstrap", "warning", message, advice))
     elif " × " in name and (len(fit.sandwich.units) > 1 or fit.choice.recipe.kind == "dyadic"):
         message = (
             f"The draws take each combination of {name} as independent, but the fit is "
             f"{fit.choice.description}."
         )
         advice = "There is no multi-way bootstrap; report the fit's own standard errors."
-        findings.append(Finding("bootstrap", "warning", message, advice))
+        findings.append(Finding.worded("bootstrap", "warning", message, advice))
     description = "rows, within each outcome" if resampler.case_control else "rows"
     description = description if codes is None else f"{codes.max() + 1:,} clusters of {name}"
     return Draws(values, failures, description, seed, tuple(findings))

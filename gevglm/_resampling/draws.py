@@ -93,6 +93,4 @@ def fold_fit(block: Block, train: Array, test: Array, settings: Settings) -> Fol
     if isinstance(found, str):
         return FoldFit(np.full(len(test), np.nan), failure=found)
     with numerics():
-        return FoldFit(
-            found.forecast(held_out.x, held_out.offset), shape_or_nan(found), found.ridge
-        )
+        return FoldFit(found.forecast(held_out), shape_or_nan(found), found.ridge)

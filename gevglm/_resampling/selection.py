@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .._checks.diagnostics import fit_findings
-from .._common.alerts import merged
 from .._common.arrays import Array
 from .._common.errors import DataError
-from .._common.findings import Finding
+from .._common.findings import Finding, merged
 from .._common.threads import numerics
 from .._common.words import listing
 from .._data.sample import About, Sample
+from .._fitting.steps import completed
 from .._inference.covariance_choice import CovarianceChoice
 from .._inference.criteria import criterion_unit, statistic_or_nan, withheld
 from .._inference.fit import Fit, explained_estimate
@@ -134,19 +133,17 @@ def rank_candidates(
     fits, findings = {}, list(notes)
     for candidate, result in zip(candidates, found, strict=True):
         if isinstance(result, str):
-            findings.append(Finding("selection", "warning", f"{candidate.label}: {result}"))
+            findings.append(Finding.worded("selection", "warning", f"{candidate.label}: {result}"))
         else:
             sample = candidate.sample
-            fits[candidate.label] = Fit(
-                sample.about, candidate.settings, result, choice, use_t, sample
-            )
+            fits[candidate.label] = completed(sample, candidate.settings, result, choice, use_t)
     sound = {label: fit for label, fit in fits.items() if fit.estimate.solution.converged}
-    findings += merged({label: fit_findings(fit) for label, fit in fits.items()})
+    findings += merged({label: fit.findings for label, fit in fits.items()})
     if not sound:
         raise DataError(" ".join(["No candidate could be fitted.", *map(str, findings[:2])]))
     if unranked := [c.label for c in candidates if c.label not in sound]:
         message = f"Not ranked, for want of a sound fit: {listing(map(repr, unranked))}."
-        findings.append(Finding("selection", "warning", message))
+        findings.append(Finding.worded("selection", "warning", message))
 
     validation = None
     if criterion in LARGER_IS_BETTER:
@@ -176,10 +173,10 @@ def rank_candidates(
             f"The rows are weighted, so a difference of {unit:.3g} in GIC counts as one point of "
             "AIC. The models' weights allow for that."
         )
-        findings.append(Finding("selection", "note", message))
+        findings.append(Finding.worded("selection", "note", message))
     if infinite := table.index[np.isinf(table[criterion])].tolist():
         message = f"The {criterion} is infinite for {listing(map(repr, infinite))}."
         advice = "That happens when a fit calls an outcome impossible; 'brier' still ranks it."
-        findings.append(Finding("selection", "note", message, advice))
+        findings.append(Finding.worded("selection", "note", message, advice))
     ordered = {label: fits[label] for label in table.index if label in fits}
     return Ranking(criterion, ordered, table, validation, tuple(findings))

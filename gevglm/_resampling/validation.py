@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._common.alerts import merged
 from .._common.arrays import Array
 from .._common.errors import DataError
-from .._common.findings import Finding
+from .._common.findings import Finding, merged
 from .._common.threads import numerics
 from .._common.words import listing, plural
 from .._inference.fit import Fit
@@ -54,7 +53,9 @@ def baselines_of(fits: Mapping[str, Fit]) -> dict[str, str]:
 def _fit_findings(found: list[FoldFit], rows: Array, y: Array, named: Any) -> Iterator[Finding]:
     if failed := [f"fold {k + 1} ({fold.failure})" for k, fold in enumerate(found) if fold.failure]:
         message = f"There is no fit to the training rows of {listing(failed)}."
-        yield Finding("folds", "warning", message, "Those held-out rows are scored for no fit.")
+        yield Finding.worded(
+            "folds", "warning", message, "Those held-out rows are scored for no fit."
+        )
     p = np.concatenate([fold.probability for fold in found])
     fitted = np.concatenate([np.full(len(fold.probability), not fold.failure) for fold in found])
     if (unknown := np.isnan(p) & fitted).any():
@@ -62,20 +63,22 @@ def _fit_findings(found: list[FoldFit], rows: Array, y: Array, named: Any) -> It
             f"There is no prediction for {named(rows[unknown])}, which have a level or a column "
             "that their training rows lack."
         )
-        yield Finding("folds", "warning", message, "They are scored for no fit.")
+        yield Finding.worded("folds", "warning", message, "They are scored for no fit.")
     if (impossible := p == 1 - y).any():
         message = f"The held-out outcome had probability zero in {named(rows[impossible])}."
-        yield Finding("folds", "note", message, "That makes the log score infinite.")
+        yield Finding.worded("folds", "note", message, "That makes the log score infinite.")
 
 
 def _fold_findings(lead: Fit, folds: Folds, events: list[float]) -> Iterator[Finding]:
     if empty := [str(k + 1) for k, count in enumerate(events) if not count]:
         message = f"No events are held out in {plural(len(empty), 'fold')} ({listing(empty)})."
-        yield Finding("folds", "note", message, "Scores are pooled over folds, so they stand.")
+        yield Finding.worded(
+            "folds", "note", message, "Scores are pooled over folds, so they stand."
+        )
     if lead.choice.dependent and not folds.blocked:
         message = f"The fits are {lead.choice.description}, but the folds split dependent rows."
         advice = "That flatters the scores: give groups=, coords= or time=."
-        yield Finding("folds", "note", message, advice)
+        yield Finding.worded("folds", "note", message, advice)
 
 
 def _differences(held_out: HeldOut, p: Mapping[str, Array], baselines: dict[str, str]) -> Any:

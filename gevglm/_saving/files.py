@@ -76,7 +76,7 @@ def _restore(version: int, state: Any, namespace: Mapping[str, Any] | None = Non
             "Summaries work, but new data and effects need it."
         )
         advice = f"Supply it: gevglm.load(path, namespace={{{lost[0]!r}: {lost[0]}}})."
-        warn([Finding("saving", "warning", message, advice)])
+        warn([Finding.worded("saving", "warning", message, advice)])
     return restored
 
 

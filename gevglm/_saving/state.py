@@ -50,6 +50,7 @@ _CLASSES: dict[str, type] = {
     "factor": design.Factor,
     "finding": findings.Finding,
     "fit": Fit,
+    "kind": findings.Kind,
     "foreign": distributions.Foreign,
     "gev": distributions.GEV,
     "held out": held_out.HeldOut,
@@ -243,4 +244,8 @@ class Decoder:
                 "The saved fit has a link of your own, whose class could not be imported. Supply "
                 "it: gevglm.load(path, namespace={'link': your_link})."
             )
+        if tag == "finding" and "message" in values:
+            return findings.Finding.worded(**values)
+        if tag == "fit" and "sandwich" not in values:
+            values |= {key: values["known"].pop((key,)) for key in ("sandwich", "findings")}
         return _CLASSES[tag](**values)

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
 from functools import cached_property, reduce
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from scipy import sparse
 
-from .._common.arrays import Array, gram
+from .._common.arrays import Array
 from .._common.threads import numerics
+from .matrices import Dense, Matrix, as_quickest
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,7 +20,21 @@ Sums = tuple[Any, ...]
 _EAGER_CELLS = 4_000_000
 _EAGER_SPARSE_CELLS = 2**27
 _PILOT_ROWS = 20_000
-_SPARSE_COLUMNS, _SPARSE_SHARE = 48, 0.12
+
+
+class Covariates(Protocol):
+    """What a prediction reads of some rows; see `Block`."""
+
+    @property
+    def x(self) -> Array: ...
+    @property
+    def offset(self) -> Array | None: ...
+    @property
+    def effort(self) -> Array | None: ...
+    @property
+    def codes(self) -> Array | None: ...
+    @property
+    def loadings(self) -> Array | None: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +48,9 @@ class Block:
     count: Array | None = None  # identical, independent observations that a row stands for
     importance: Array | None = None  # sampling or precision weight of each of them
     cell: Array | None = None  # rows of one cell are dependent in the same way
+    effort: Array | None = None  # the exposure
+    codes: Array | None = None  # its level in each grouping, a column each; -1 if unseen
+    loadings: Array | None = None  # what multiplies each of those levels' effects
 
     @cached_property
     def events(self) -> Array:
@@ -53,31 +70,17 @@ class Block:
         return cells, position
 
     @cached_property
-    def sparse(self) -> Any:
-        """The design in compressed rows if it is mostly zeros, as with fixed effects; else None."""
-        if self.x.shape[1] < _SPARSE_COLUMNS:
-            return None
-        some = self.x[:: 1 + len(self.x) // 50]
-        if np.count_nonzero(some) >= _SPARSE_SHARE * some.size:
-            return None
-        by_column = self.x.strides[0] < self.x.strides[1]
-        places = np.nonzero((self.x.T if by_column else self.x) != 0)[:: -1 if by_column else 1]
-        return sparse.csr_matrix((self.x[places], places), self.x.shape)
+    def matrix(self) -> Matrix:
+        return as_quickest(self.x)
 
     def gram(self, weight: Array | None = None) -> Array:
-        """Return X' diag(weight) X."""
-        x = self.sparse
-        if x is None:
-            return gram(self.x, weight)
-        values = x.data if weight is None else x.data * np.repeat(weight, np.diff(x.indptr))
-        return (x.T @ sparse.csr_matrix((values, x.indices, x.indptr), x.shape)).toarray()
+        return self.matrix.gram(weight)
 
     def total(self, values: Array) -> Array:
-        """Return X' values."""
-        return values @ self.x if self.sparse is None else self.sparse.T @ values
+        return self.matrix.total(values)
 
     def times(self, coefficients: Array) -> Array:
-        return (self.x if self.sparse is None else self.sparse) @ coefficients
+        return self.matrix.times(coefficients)
 
     def predictor(self, beta: Array) -> Array:
         t = self.times(beta)
@@ -95,8 +98,8 @@ class Block:
 
     def replace(self, **changes: Any) -> "Block":
         block = Block(**{field.name: getattr(self, field.name) for field in fields(self)} | changes)
-        if block.x is self.x and "sparse" in vars(self):
-            vars(block)["sparse"] = self.sparse
+        if block.x is self.x and "matrix" in vars(self):
+            vars(block)["matrix"] = self.matrix
         return block
 
 
@@ -194,7 +197,7 @@ class MemoryRows(Rows):
 
     def map(self, function: Callable[[Block], Block]) -> "MemoryRows":
         # Compressing a block again in every pass would cost more than compression saves.
-        most = _EAGER_CELLS if self._blocks[0].sparse is None else _EAGER_SPARSE_CELLS
+        most = _EAGER_CELLS if isinstance(self._blocks[0].matrix, Dense) else _EAGER_SPARSE_CELLS
         if sum(block.x.size for block in self._blocks) > most:
             return MemoryRows(self._blocks, (*self._steps, function))  # no second design
         return MemoryRows(self.sum(lambda block: ([function(block)],))[0])

@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from .._common.arrays import Array, gram, smallest_eigenvalue
+from .._common.arrays import Array, smallest_eigenvalue
 from .._common.errors import DataError
 from .._links.distributions import Distribution
 from .basis import WELL_CONDITIONED, Basis, find_basis
 from .blocks import Rows
+from .newton import Solution
+from .penalty import Penalty, total_penalty
 from .separation import Separation, find_separation, overlap
 
 
@@ -62,8 +64,7 @@ class Layout:
 class Problem:
     source: Rows
     layout: Layout
-    #: Ridge penalty on each design column.
-    ridge: Array | None = None
+    penalties: tuple[Penalty, ...] = ()
 
     @cached_property
     def rows(self) -> Rows:
@@ -79,7 +80,11 @@ class Problem:
 
     @cached_property
     def penalty(self) -> Array | None:
-        return None if self.ridge is None else gram(self.layout.basis.matrix, self.ridge)
+        return total_penalty(self.penalties, self.layout.basis.matrix)
+
+    def at(self, solution: Solution) -> "Problem":
+        """Return the problem that inference sees at one of its solutions."""
+        return self
 
 
 def _from_pilot(pilot: Rows) -> Layout | None:

@@ -9,8 +9,9 @@ from .._common.errors import DataError, SeparationError
 from .._links.distributions import Distribution, gev
 from .._links.losses import Estimator, estimator_for
 from .._solver.bias import reduce_bias
-from .._solver.blocks import Block, MemoryRows, Rows
+from .._solver.blocks import Block, Covariates, MemoryRows, Rows
 from .._solver.newton import Solution
+from .._solver.penalty import Penalty
 from .._solver.problem import Layout, Problem, identify
 from .._solver.rivals import find_maxima
 from .._solver.separation import Separation
@@ -34,8 +35,9 @@ class Settings:
     maxiter: int = 200
 
     def problem(self, rows: Rows, layout: Layout, ridge: float) -> Problem:
-        penalised = self.penalised if ridge else None
-        return Problem(rows, layout, None if penalised is None else ridge * penalised)
+        if not ridge or self.penalised is None:
+            return Problem(rows, layout)
+        return Problem(rows, layout, (Penalty.ridge(np.flatnonzero(self.penalised), ridge),))
 
     def search(self, problem: Problem) -> ShapeSearch:
         solver = Solver(problem, self.maxiter)
@@ -61,16 +63,16 @@ class Estimate:
         values = self.layout.basis.matrix @ self.solution.beta
         return np.where(self.layout.estimable, values, np.nan)
 
-    def predictor(self, x: Array, offset: Array | None) -> Array:
-        t = self.layout.basis.apply(x) @ self.solution.beta
-        return t if offset is None else t + offset
+    def predictor(self, rows: Covariates) -> Array:
+        t = self.layout.basis.apply(rows.x) @ self.solution.beta
+        return t if rows.offset is None else t + rows.offset
 
-    def probability(self, x: Array, offset: Array | None) -> Array:
-        return self.layout.probability(self.distribution, x, self.predictor(x, offset))
+    def probability(self, rows: Covariates) -> Array:
+        return self.layout.probability(self.distribution, rows.x, self.predictor(rows))
 
-    def forecast(self, x: Array, offset: Array | None) -> Array:
+    def forecast(self, rows: Covariates) -> Array:
         """Return the probabilities of new rows, with NaN where the fit does not settle one."""
-        return np.where(self.layout.undetermined(x), np.nan, self.probability(x, offset))
+        return np.where(self.layout.undetermined(rows.x), np.nan, self.probability(rows))
 
 
 class CompleteSeparation(SeparationError):
@@ -173,7 +175,7 @@ def cross_validated_scores(rows: Rows, settings: Settings) -> Array:
             )
             try:
                 fit, _ = estimate(train, candidate, fit)
-                losses = score(test.y, fit.probability(test.x, test.offset), rate)
+                losses = score(test.y, fit.probability(test), rate)
                 entry[2] += test.weighted(losses).sum() if fit.solution.converged else np.inf
             except DataError:
                 entry[2] = np.inf

@@ -81,7 +81,9 @@ def _sample(
         raise changed()
     assemble.check_scale(census.extent, design.names)
     undefined = [
-        Finding("missing values", "warning", f"{code} is undefined in {rows}.", "They are dropped.")
+        Finding.worded(
+            "missing values", "warning", f"{code} is undefined in {rows}.", "They are dropped."
+        )
         for code, rows in found.undefined.items()
     ]
     about = About(

@@ -48,7 +48,7 @@ def in_sample(fits: Mapping[str, Fit]) -> Evidence:
         block = fit.in_memory("This plot").part.block(fit.choice.codes)
         outcomes = HeldOut(block.y, block.weighted(np.ones(len(block.y))), block.cell, block.count)
         with numerics():
-            p = fit.estimate.probability(block.x, block.offset)
+            p = fit.estimate.probability(block)
         found[name] = Scored(outcomes, p, block.row)
     return _evidence(found, "in-sample", fits)
 

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..._checks.diagnostics import summary_findings
-from ..._common.alerts import merged
-from ..._common.findings import Finding
+from ..._common.findings import Finding, merged
 from ..._common.words import count, listing, number
 from ..._effects.effects import MOST_LEVELS_IN_SUMMARY, summary_effects
 from ..._fitting.comparison import STATISTICS
@@ -67,7 +66,9 @@ def _statistics(fit: Fit) -> dict[str, str]:
 
 
 def _shared(by_fit: Mapping[str, Sequence[str]]) -> str:
-    as_findings = {name: [Finding("", "note", s) for s in said] for name, said in by_fit.items()}
+    as_findings = {
+        name: [Finding.worded("", "note", s) for s in said] for name, said in by_fit.items()
+    }
     return " ".join(finding.message for finding in merged(as_findings))
 
 

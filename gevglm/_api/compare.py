@@ -1,0 +1,87 @@
+"""The three estimators, fitted to the same rows."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .._common.alerts import warn
+from .._common.arguments import flag
+from .._common.findings import merged
+from .._data.read import read_samples
+from .._data.weights import Extras
+from .._fitting import comparison
+from .._fitting.comparison import DEFAULT_ESTIMATORS
+from .._fitting.steps import fit_model, prepared
+from .._inference.covariance_choice import choose_covariance
+from .comparison import Comparison
+from .model_base import caller_namespace
+from .models import results_of
+
+
+def compare(
+    formula: str,
+    data: Any,
+    *,
+    estimators: str | Iterable[str] = DEFAULT_ESTIMATORS,
+    firth: bool = False,
+    xi: float | None = None,
+    reflect: bool = False,
+    offset: Any = None,
+    freq_weights: Any = None,
+    var_weights: Any = None,
+    sample_weights: Any = None,
+    prevalence: float | None = None,
+    event: Any = None,
+    missing: str = "drop",
+    cov_type: str = "HC0",
+    cov_kwds: Mapping[str, Any] | None = None,
+    use_t: bool = False,
+    xi_bounds: tuple[float, float] = (-1.5, 1.5),
+    xi_criterion: str | None = None,
+    bias_reduction: bool = False,
+    ridge: Any = 0.0,
+    maxiter: int = 200,
+) -> Comparison:
+    """Fit logit, GEV maximum likelihood and GEV Fenchel-Young to the same rows.
+
+    Keywords not listed here are those of `FenchelYoung` and of its ``fit``, and apply to every fit.
+
+    Parameters
+    ----------
+    formula : str
+    data : pandas, polars or Dask frame, or dict
+    estimators : list of str
+        From "Logit", "Firth logit", "GEV-MLE" and "GEV-FY".
+    firth : bool
+        Add the "Firth logit" column.
+    xi : float, optional
+        A fixed shape for both GEV fits. By default each estimates its own.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> import gevglm
+    >>> portal = gevglm.datasets.load_portal()
+    >>> fits = gevglm.compare("deer_mouse ~ poly(year, 2) + plot_type", portal)
+    >>> list(fits.results)
+    ['Logit', 'GEV-MLE', 'GEV-FY']
+    """
+    names = comparison.estimator_names(estimators, flag("firth", firth))
+    extras = Extras.of(
+        offset, freq_weights, var_weights, sample_weights, prevalence, event, missing
+    )
+    (sample,) = read_samples([formula], data, extras, caller_namespace())
+    fitting = xi_bounds, bias_reduction, ridge, xi_criterion, maxiter
+    settings = [
+        comparison.estimator_settings(name, sample.about.design, xi, reflect, fitting)
+        for name in names
+    ]
+    with sample.progress("Fitting"):
+        sample = prepared(sample, bias_reduction, ridge)
+        choice, use_t = choose_covariance(cov_type, cov_kwds, sample), flag("use_t", use_t)
+        rows = sample.rows(choice.cells)
+        fits = rows.each(lambda own: fit_model(sample, own, choice, use_t, rows), settings)
+    warn(merged({name: fit.findings for name, fit in zip(names, fits, strict=True)}))
+    return Comparison({name: results_of(fit) for name, fit in zip(names, fits, strict=True)})
