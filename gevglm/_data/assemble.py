@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,13 +15,15 @@ from .._formula.columns import numbers
 from .._formula.design import Design
 from .._formula.limits import LARGEST, SMALLEST
 from .._solver.blocks import Totals, block_totals
-from .response import Response, read_response, value_counts
+from .response import Response, read_response, shows_events, value_counts
 from .sample import About, MemorySample, Part
 from .source import Source
 from .weights import WEIGHTS, Extras, outcome_factors, product
 
 
-def empty_rows(left: Sequence[pd.Series], extras: Mapping[str, Array]) -> Array:
+def empty_rows(
+    left: Sequence[pd.Series], extras: Mapping[str, Array], event: Any, source: Source
+) -> Array:
     """Mark the rows that stand for no observation."""
     empty = np.zeros(len(left[0]), dtype=bool)
     for role in WEIGHTS:
@@ -29,6 +32,13 @@ def empty_rows(left: Sequence[pd.Series], extras: Mapping[str, Array]) -> Array:
     if len(left) == 2:
         successes, failures = (numbers(column, str(column.name)) for column in left)
         empty |= (successes == 0) & (failures == 0)
+    if "exposure" in extras and (idle := (extras["exposure"] == 0) & ~empty).any():
+        if (impossible := idle & shows_events(left, event)).any():
+            raise DataError(
+                f"The exposure is 0 in {source.named(impossible)}, where there is an event. "
+                "No event can happen without exposure: correct one or the other."
+            )
+        empty |= idle
     return empty
 
 
@@ -88,7 +98,8 @@ def make_part(
         if response.kind == "proportion":
             trials, precision = precision, None
     count = product(trials, extras.get("freq_weights"))
-    return Part(x, y, extras.get("offset"), count, product(precision, extras.get("sample_weights")))
+    importance = product(precision, extras.get("sample_weights"))
+    return Part(x, y, extras.get("offset"), count, importance, effort=extras.get("exposure"))
 
 
 def fractional_counts(part: Part) -> int:

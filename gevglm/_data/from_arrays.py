@@ -134,7 +134,8 @@ def sample_from_arrays(endog: Any, exog: Any, extras: Extras) -> MemorySample:
         gaps[str(left[0].name)] = left[0].isna().to_numpy() | left[1].isna().to_numpy()
     for j in np.flatnonzero(np.isnan(extent[0])):
         gaps[f"Column {exog.columns[j] if named else j}"] = np.isnan(x[:, j])
-    kept = assemble.keep_rows(source, gaps, assemble.empty_rows(left, values), extras)
+    empty = assemble.empty_rows(left, values, extras.event, source)
+    kept = assemble.keep_rows(source, gaps, empty, extras)
     if kept is not None:
         source, x = source.taking(kept), x[kept]
         left, extent = [column.iloc[kept] for column in left], _extent(x)

@@ -139,7 +139,9 @@ def _evaluate(reading: Reading, formulas: Sequence[Formula]) -> _Evaluated:
                     Finding.worded("missing values", "warning", message, "They are dropped.")
                 )
     extras = {role: v if complete is None else v[complete] for role, v in extras.items()}
-    empty = assemble.empty_rows(reading.left(formulas[0], values), extras)
+    empty = assemble.empty_rows(
+        reading.left(formulas[0], values), extras, reading.extras.event, rows
+    )
     usable = assemble.keep_rows(rows, gaps, empty, reading.extras)
     if usable is not None:
         rows = rows.taking(usable)

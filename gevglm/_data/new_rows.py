@@ -91,7 +91,18 @@ def _from_matrix(design: Design, exog: Any) -> Array:
     return x
 
 
-def read_new_rows(about: About, exog: Any, offset: Any, transform: bool = True) -> NewRows:
+def _condition(about: About, source: Source, role: str, given: Any) -> Array | None:
+    """Read the offset or the exposure: as given, or else from the column that the fit used."""
+    if given is None and role in about.extras:
+        given = about.extras[role]
+        if not given:
+            raise DataError(f"The model has an {role}, so pass {role}= for the new rows too.")
+    return None if given is None else read_numbers(source, given, role)
+
+
+def read_new_rows(
+    about: About, exog: Any, offset: Any, transform: bool = True, exposure: Any = None
+) -> NewRows:
     design = about.design
     exog = _as_table(exog, design.variables)
     records = isinstance(exog, list) and bool(exog) and isinstance(exog[0], dict)
@@ -116,12 +127,9 @@ def read_new_rows(about: About, exog: Any, offset: Any, transform: bool = True) 
         source = Source(pd.DataFrame(index=pd.RangeIndex(len(x))), None, False)
     check_finite(x, column_range(x), design.names, source)
 
-    if offset is None and "offset" in about.extras:
-        offset = about.extras["offset"]
-        if not offset:
-            raise DataError("The model has an offset, so pass offset= for the new rows too.")
-    values = None if offset is None else read_numbers(source, offset, "offset")
-    return NewRows(x, values, source.index if is_table or transform else None, findings)
+    index = source.index if is_table or transform else None
+    offset = _condition(about, source, "offset", offset)
+    return NewRows(x, offset, index, findings, _condition(about, source, "exposure", exposure))
 
 
 def read_outcomes(about: About, exog: Any, endog: Any) -> Array:

@@ -1,6 +1,6 @@
 """Decide what counts as an event, and refuse a response that is not binary or binomial."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,6 +50,18 @@ class Response:
         levels = categorical(values, self.name)
         is_event = [_key(level) in self.event_keys for level in levels.categories]
         return np.array(is_event, dtype=float)[levels.codes]
+
+
+def shows_events(left: Sequence[pd.Series], event: Any) -> Array:
+    """Mark the rows with any event, before all the values of the response are known."""
+    values = categorical(left[0], "The response")
+    keys = [_key(level) for level in values.categories]
+    if event is None or len(left) == 2:
+        marks = [key in _YES or (isinstance(key, float) and key > 0) for key in keys]
+    else:
+        chosen = next((words for words in (_YES, _NO) if _key(event) in words), {_key(event)})
+        marks = [key in chosen for key in keys]
+    return np.array([*marks, False])[values.codes]
 
 
 def is_no_and_yes(names: list[Any]) -> bool:

@@ -38,6 +38,11 @@ class Part:
     codes: Array | None = None
     loadings: Array | None = None
 
+    def take(self, rows: Array | slice) -> "Part":
+        arrays = {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+        taken: dict[str, Any] = {name: values[rows] for name, values in arrays.items()}
+        return replace(self, **taken)
+
     def block(self, cell: Array | None = None, first_row: int = 0) -> Block:
         """Return 0/1 rows, with a grouped row split into its events and its non-events."""
         y = self.y
@@ -84,7 +89,7 @@ class About:
     count: float  # observations: rows, times their frequencies and trials
     events: float
     dropped: int
-    #: The column behind the offset and each kind of weight given, or "" for bare values.
+    #: The column behind the offset, the exposure and each weight given, or "" for bare values.
     extras: dict[str, str]
     prevalence: float | None
     findings: tuple[Finding, ...]

@@ -1,4 +1,4 @@
-"""Offsets and the three kinds of weights."""
+"""Offsets, exposures and the three kinds of weights."""
 
 from dataclasses import dataclass, field
 from numbers import Real
@@ -12,6 +12,8 @@ from .._formula.columns import numbers
 from .._formula.limits import LARGEST, SMALLEST
 from .source import Source
 
+#: These move a row's risk, so new rows need them too. One number may stand for every row.
+CONDITIONS = ("offset", "exposure")
 WEIGHTS = ("freq_weights", "var_weights", "sample_weights")
 
 
@@ -19,7 +21,7 @@ WEIGHTS = ("freq_weights", "var_weights", "sample_weights")
 class Extras:
     """What the user gave beside the response and the design."""
 
-    #: The offset and the weights that were given, each as a column's name or as values.
+    #: The offset, exposure and weights that were given, each as a column's name or as values.
     given: dict[str, Any] = field(default_factory=dict)
     prevalence: float | None = None
     event: Any = None
@@ -35,6 +37,7 @@ class Extras:
         prevalence: Any = None,
         event: Any = None,
         missing: str = "drop",
+        exposure: Any = None,
     ) -> "Extras":
         if prevalence is not None and not (
             isinstance(prevalence, Real) and 0 < float(prevalence) < 1
@@ -45,9 +48,8 @@ class Extras:
             )
         if missing not in ("drop", "raise"):
             raise ValueError(f"missing must be 'drop' or 'raise', not {missing!r}.")
-        roles = zip(
-            ("offset", *WEIGHTS), (offset, freq_weights, var_weights, sample_weights), strict=True
-        )
+        values = offset, exposure, freq_weights, var_weights, sample_weights
+        roles = zip((*CONDITIONS, *WEIGHTS), values, strict=True)
         given = {role: value for role, value in roles if value is not None}
         return cls(given, None if prevalence is None else float(prevalence), event, missing)
 
@@ -70,7 +72,7 @@ def _label(role: str, given: Any) -> str:
 
 
 def read_numbers(source: Source, given: Any, role: str) -> Array:
-    if role == "offset" and isinstance(given, Real):
+    if role in CONDITIONS and isinstance(given, Real):
         given = np.full(len(source), given)
     values = numbers(source.per_row(given, role), given if isinstance(given, str) else role)
     least = -LARGEST if role == "offset" else SMALLEST

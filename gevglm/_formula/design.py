@@ -8,6 +8,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import patsy
 import patsy.builtins
 from patsy.contrasts import code_contrast_matrix
@@ -97,12 +98,41 @@ class Term:
 
 
 @dataclass(frozen=True)
+class Smooth:
+    """One curve or surface: centred columns, with the identity as the penalty on some."""
+
+    label: str
+    #: Positions in the design.
+    columns: tuple[int, ...]
+    penalised: tuple[int, ...]
+    variables: tuple[str, ...]
+    k: int
+    #: The factor and the level of it for which this is the curve.
+    by: tuple[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """A random term or an absorbed factor: an effect for each level, and no design column."""
+
+    label: str
+    variables: tuple[str, ...]
+    #: The level that each code stands for; a MultiIndex if there are several variables.
+    levels: pd.Index
+    random: bool
+    #: The code of what a random slope multiplies; None for an intercept.
+    slope: str | None = None
+
+
+@dataclass(frozen=True)
 class Design:
     factors: dict[str, Factor]
     terms: tuple[Term, ...]
     formula: str | None = None
     #: The value of the intercept's column.
     constant: float = 1.0
+    smooths: tuple[Smooth, ...] = ()
+    groupings: tuple[Grouping, ...] = ()
 
     @cached_property
     def names(self) -> list[str]:
@@ -112,6 +142,12 @@ class Design:
     def term_columns(self) -> list[Array]:
         ends = np.cumsum([len(term.names) for term in self.terms])
         return np.split(np.arange(ends[-1]), ends[:-1])
+
+    @cached_property
+    def ordinary(self) -> Array:
+        """Marks the columns that belong to no smooth."""
+        taken = [column for smooth in self.smooths for column in smooth.columns]
+        return ~np.isin(np.arange(len(self.names)), taken)
 
     @cached_property
     def variables(self) -> list[str]:

@@ -19,7 +19,7 @@ from ..from_formula import _read, _refuse_identifier, categorical_factor
 from ..response import Response, read_response
 from ..sample import About, Part
 from ..source import Source
-from ..weights import Extras
+from ..weights import CONDITIONS, Extras
 from .partitions import Partitions, changed, together
 from .progress import progress
 from .reading import FrameReader
@@ -107,7 +107,7 @@ def _extra_columns(data: Any, extras: Extras) -> list[str]:
     for role, given in extras.given.items():
         if isinstance(given, str):
             header(data).column(given, f" for {role}")
-        elif not (role == "offset" and isinstance(given, Real)):
+        elif not (role in CONDITIONS and isinstance(given, Real)):
             raise DataError(
                 f"With a Dask frame, give {role} as the name of a column: a value for each row "
                 "would need all rows in one place."

@@ -78,7 +78,8 @@ class FrameReader:
         left = Reading(rows.source, self.expressions, self.extras).left(self.formula, values)
         labels = {code: rows.source.index[mask] for code, mask in gaps.items() if mask.any()}
         rows = replace(rows, values=values, left=left, undefined=labels)
-        rows = rows.without(gaps, assemble.empty_rows(left, rows.extras), self.extras)
+        empty = assemble.empty_rows(left, rows.extras, self.extras.event, rows.source)
+        rows = rows.without(gaps, empty, self.extras)
         if not len(rows.source):
             return replace(rows, values={})
         learnt = {code: e for code, e in self.expressions.items() if e.learnt}

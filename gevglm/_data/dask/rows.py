@@ -40,7 +40,8 @@ class Chunk:
 
 def _mark(part: Part, encoded: Iterable[Array]) -> Array:
     """Sum each input, over all rows and over the events, with its squares for a scale."""
-    given = [values for values in (part.offset, part.count, part.importance) if values is not None]
+    extras = part.offset, part.effort, part.count, part.importance
+    given = [values for values in extras if values is not None]
     columns = [np.ones(len(part.y)), *given]
     columns += [column for values in encoded for column in values.reshape(len(values), -1).T]
     floats = (np.asarray(column, dtype=float) for column in columns)
@@ -71,13 +72,8 @@ class ChunkReader:
         def chunk(places: slice) -> Chunk:
             y = whole.y[places]
             x = design.fill({code: v[places] for code, v in encoded.items()}, len(y), design.terms)
-            offset, repeats, importance = (
-                None if values is None else values[places]
-                for values in (whole.offset, whole.count, whole.importance)
-            )
-            return Chunk(
-                Part(x, y, offset, repeats, importance, self.outcome_factors), rows, places
-            )
+            part = replace(whole.take(places), x=x, outcome_factors=self.outcome_factors)
+            return Chunk(part, rows, places)
 
         pieces = (chunk(slice(start, start + size)) for start in range(0, count, size))
         return _mark(whole, encoded.values()), pieces
