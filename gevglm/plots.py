@@ -1,7 +1,7 @@
 """Plots of fits, comparisons, selections and cross-validations.
 
-Each function draws on `ax`, or on a new pyplot figure, and returns the figure. They need
-matplotlib: ``pip install "gevglm[plot]"``.
+Each function draws on `ax`, or on a new pyplot figure, and returns the figure. Intervals have the
+level 1 - `alpha`. They need matplotlib: ``pip install "gevglm[plot]"``.
 
 Fits differ in dashes and markers as well as in colour, and weights are honoured. A `Selection`
 shows its five best candidates, and the best logit and GEV among the rest. Except in `profile`,
@@ -83,12 +83,6 @@ def profile(
     ----------
     fits : Results, Comparison, Selection or Profile
         Fits with a fixed link are left out.
-    alpha : float
-    ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib.figure.Figure
 
     Examples
     --------
@@ -111,11 +105,6 @@ def links(
     Parameters
     ----------
     fits : Results, Comparison, Selection or Profile
-    ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib.figure.Figure
 
     Examples
     --------
@@ -147,12 +136,6 @@ def effects(
         units can share an axis; their labels say so. After ``remove_data`` slopes stay per unit.
     labels : dict, optional
         Names to print for variables.
-    alpha : float
-    ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib.figure.Figure
 
     Examples
     --------
@@ -188,12 +171,6 @@ def response(
         By default a factor's levels, or 50 points over a number's range.
     at : dict, "mean" or "median", optional
         Values for the other variables; by default each row keeps its own.
-    alpha : float
-    ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib.figure.Figure
 
     Examples
     --------
@@ -223,12 +200,6 @@ def calibration(
         A cross-validation, or a selection by one, gives held-out predictions. The others give
         in-sample ones, which flatter a fit. The title says which.
     bins : int
-    alpha : float
-    ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib.figure.Figure
 
     Examples
     --------
@@ -249,11 +220,6 @@ def precision_recall(
     ----------
     fits : Results, Comparison, Selection or CrossValidation
         Held-out or in-sample, as in `calibration`.
-    ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib.figure.Figure
 
     Examples
     --------
@@ -277,11 +243,6 @@ def separation(
     ----------
     fits : Results, Comparison, Selection or CrossValidation
         Held-out or in-sample, as in `calibration`.
-    ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib.figure.Figure
 
     Examples
     --------
@@ -316,12 +277,6 @@ def binned_residuals(
     bins : int, optional
         By default the square root of the rarer outcome's count, from 5 to 30, or to 15 for
         several fits. A factor has a bin for each level.
-    alpha : float
-    ax : matplotlib Axes, optional
-
-    Returns
-    -------
-    matplotlib.figure.Figure
 
     Examples
     --------

@@ -78,33 +78,6 @@ def sample_cells(fit: Fit) -> dict[str, str]:
     return cells
 
 
-def method_sentences(fit: Fit) -> list[str]:
-    """Say what was done beyond a plain fit."""
-    about, settings, said = fit.about, fit.settings, []
-    for role, column in about.extras.items():
-        said.append(f"{role.replace('_', ' ').capitalize()}: {column or 'given as values'}.")
-    if about.prevalence is not None:
-        said.append(f"Weighted to a population event rate of {about.prevalence:.4g}.")
-    if about.weighted and settings.likelihood:
-        said.append("The weights leave no valid likelihood, AIC or BIC.")
-    if settings.bias_reduction:
-        plain = ", at the ξ that the plain fit chooses" if fit.shape_estimated else ""
-        said.append(f"Coefficients are bias-reduced{plain}.")
-    if any(settings.ridge):
-        chosen = ", chosen by 5-fold cross-validation" if len(settings.ridge) > 1 else ""
-        said.append(
-            f"Ridge penalty {fit.estimate.ridge:g}{chosen}; intervals do not allow for its bias."
-        )
-    if settings.xi_criterion:
-        said.append(
-            f"ξ was chosen on a grid by cross-validation ({NAMES[settings.xi_criterion]}); its "
-            "interval comes from the fitted rows."
-        )
-    if fit.use_t:
-        said.append(f"Tests use t on {count(fit.df_inference)} degrees of freedom.")
-    return said
-
-
 def finding_notes(findings: Iterable[Finding], most: int = 12) -> list[str]:
     """Write warnings with their advice, then the notes without."""
     ordered = sorted((f for f in findings if f.level != "ok"), key=lambda f: f.level != "warning")

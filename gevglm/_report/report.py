@@ -17,10 +17,11 @@ from .notes import sample_cells
 from .plots import calibration as plot_calibration
 from .plots import effects as plot_effects
 from .plots import ranking as plot_ranking
-from .plots.canvas import left_out, percent, private_axes, require_matplotlib
+from .plots.canvas import left_out, percent, private_axes
 from .plots.data import in_sample, moments, out_of_sample
 from .plots.links import draw_links
 from .plots.profile import draw_profiles
+from .procedure import holders
 from .tables.comparison import coefficient_table, effects_table
 from .tables.fit import findings_table
 from .tables.resampling import selection_table, validation_tables
@@ -63,13 +64,13 @@ def _facts(fits: Fits, ranking: Ranking | None) -> Table:
     rows.append([rate, percent(float(f"{about.events / about.count:.3g}"))])
     if about.prevalence is not None:
         rows.append(["Population rate", percent(float(f"{about.prevalence:.3g}"))])
-    formulas: dict[str, list[str]] = {}
-    for name, fit in fits.items():
-        if fit.about.design.formula:
-            label = name if ranking is None else name.partition(" ")[0]
-            formulas.setdefault(fit.about.design.formula, []).append(label)
+    formulas = holders(
+        (name if ranking is None else name.partition(" ")[0], [fit.about.design.formula])
+        for name, fit in fits.items()
+        if fit.about.design.formula
+    )
     for formula, names in formulas.items():
-        rows.append(["Formula" if len(formulas) == 1 else listing(dict.fromkeys(names)), formula])
+        rows.append(["Formula" if len(formulas) == 1 else listing(names), formula])
     return Table("Sample", (), [Section(rows)], prose=True)
 
 
@@ -110,9 +111,10 @@ def _estimates(fits: Fits) -> Iterator[Part]:
 def _effects_plot(fits: Fits) -> Iterator[Part]:
     frames = plot_effects.effect_frames(fits)
     if rows := plot_effects.effect_rows(frames):
-        caption = "Average effects on the probability of an event."
-        if any(label.endswith("(per SD)") for label in rows):
-            caption += " A slope marked per SD is multiplied by its variable's standard deviation."
+        caption = (
+            "Average effects on the probability of an event. Any slope marked per SD is multiplied "
+            "by its variable's standard deviation."
+        )
         if len(rows) > (most := _MOST_PLOTTED_EFFECTS):
             frames = {name: f[f.index.isin(rows[:most])] for name, f in frames.items()}
             caption += f" The first {most} of {len(rows):,} are shown."
@@ -187,7 +189,8 @@ def _document(
     verdict: Verdict,
     ranking: Ranking | None = None,
 ) -> Document:
-    paragraph, references = methods(fits, validation, verdict.tested, ranking)
+    tested = any(isinstance(fit.sample, MemorySample) for fit in fits.values())
+    paragraph, references = methods(fits, validation, tested, ranking)
     # Plots of every leading candidate would be too crowded to read.
     plotted = fits if ranking is None else best_of_each(fits)
     scope = "Below, tables show the leading candidates, and plots the best by each estimator."
@@ -214,7 +217,6 @@ def _document(
 
 
 def comparison_report(fits: Fits, validation: Validation | None, title: str | None) -> Document:
-    require_matplotlib()
     lead = next(iter(fits.values()))
     title = f"Models of {lead.about.response.name}" if title is None else title
     with lead.progress("Reporting"):
@@ -252,7 +254,6 @@ def _numbered(ranking: Ranking) -> tuple[Ranking, dict[str, str]]:
 def selection_report(
     ranking: Ranking, validation: Validation | None, title: str | None
 ) -> Document:
-    require_matplotlib()
     ranking, names = _numbered(ranking)
     fits = leaders(ranking)
     validation = _among(_renamed(validation, names), fits)

@@ -33,11 +33,6 @@ class Verdict:
     headline: str
     reasons: list[str]
 
-    @property
-    def tested(self) -> bool:
-        """Whether the score test of the logit link is among the reasons."""
-        return any(reason.startswith("The score test") for reason in self.reasons)
-
 
 @dataclass(frozen=True)
 class _Duel:

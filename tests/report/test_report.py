@@ -45,7 +45,7 @@ def skewed():
 @pytest.fixture
 def unrendered(monkeypatch):
     """Spare a test of the words the time that rendering takes."""
-    monkeypatch.setattr(Picture, "write", lambda self, stream, kind: None)
+    monkeypatch.setattr(Picture, "render", lambda self, kind: b"")
 
 
 def verdict(fits, cv=3):

@@ -92,7 +92,6 @@ def axes(ax: "Axes | None", height: float = _HEIGHT) -> "Axes":
 
 def private_axes() -> "Axes":
     """Return the axes of a figure that pyplot knows nothing of."""
-    require_matplotlib()
     from matplotlib.figure import Figure
 
     return _bare(Figure(figsize=(_WIDTH, _HEIGHT), layout="constrained"))

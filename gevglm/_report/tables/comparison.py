@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..._checks.diagnostics import summary_findings
-from ..._common.findings import Finding, merged
+from ..._common.findings import merged
 from ..._common.words import count, listing, number
 from ..._effects.effects import MOST_LEVELS_IN_SUMMARY, summary_effects
 from ..._fitting.comparison import STATISTICS
@@ -17,12 +17,12 @@ from ..notes import (
     STARS,
     finding_notes,
     level,
-    method_sentences,
     sample_cells,
     shape_cells,
     stars,
     statistic_cell,
 )
+from ..procedure import said_once, table_sentences
 from ..writers.table import Section, Table
 
 Rows = list[list[str]]
@@ -65,20 +65,10 @@ def _statistics(fit: Fit) -> dict[str, str]:
     return cells | {"Impossible outcomes": count(measures(fit).impossible)}
 
 
-def _shared(by_fit: Mapping[str, Sequence[str]]) -> str:
-    as_findings = {
-        name: [Finding.worded("", "note", s) for s in said] for name, said in by_fit.items()
-    }
-    return " ".join(finding.message for finding in merged(as_findings))
-
-
 def _notes(fits: Mapping[str, Fit], alpha: float, starred: bool) -> list[str]:
     estimated = any(fit.shape_estimated for fit in fits.values())
-    said = {
-        name: [f"Standard errors: {fit.choice.description}.", *method_sentences(fit)]
-        for name, fit in fits.items()
-    }
-    notes = [_shared(said), STARS * starred]
+    said = said_once({name: table_sentences(fit) for name, fit in fits.items()})
+    notes = [" ".join(said), STARS * starred]
     cautions = []
     if estimated:
         cautions.append(

@@ -23,11 +23,11 @@ from ..notes import (
     fixed,
     interval,
     level,
-    method_sentences,
     sample_cells,
     shape_cells,
     statistic_cell,
 )
+from ..procedure import table_sentences
 from ..writers.table import Section, Table
 
 
@@ -63,7 +63,7 @@ def _two_columns(title: str, facts: dict[str, str]) -> Table:
 
 
 def fit_notes(fit: Fit, alpha: float) -> list[str]:
-    return [" ".join(method_sentences(fit)), *finding_notes(summary_findings(fit, alpha))]
+    return [" ".join(table_sentences(fit)), *finding_notes(summary_findings(fit, alpha))]
 
 
 def summary_tables(

@@ -37,11 +37,13 @@ class Document:
         suffix = check_suffix(path)
         target = Path(path).expanduser()
         if suffix == ".html":
-            target.write_text(to_html.page(self.title, self.parts), encoding="utf-8")
+            files = {target: to_html.page(self.title, self.parts).encode()}
         elif suffix == ".tex":
-            to_latex.save(self.title, self.parts, target)
+            files = to_latex.render(self.title, self.parts, target)
         else:
             from . import to_docx
 
-            to_docx.save(self.title, self.parts, target)
+            files = {target: to_docx.render(self.title, self.parts)}
+        for file, data in files.items():
+            file.write_bytes(data)
         return target

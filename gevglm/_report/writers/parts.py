@@ -1,8 +1,9 @@
 """The parts of a document."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 from .table import Table
 
@@ -44,9 +45,11 @@ class Picture:
         """The width of the figure."""
         return float(self.figure.get_figwidth())
 
-    def write(self, stream: IO[bytes], kind: str) -> None:
-        """Write the figure as "png" or "pdf", sharp enough to print."""
-        self.figure.savefig(stream, format=kind, dpi=200, bbox_inches="tight")
+    def render(self, kind: str) -> bytes:
+        """Return the figure as "png" or "pdf", sharp enough to print."""
+        buffer = io.BytesIO()
+        self.figure.savefig(buffer, format=kind, dpi=200, bbox_inches="tight")
+        return buffer.getvalue()
 
 
 Part = Heading | Paragraph | Bullets | Table | Picture

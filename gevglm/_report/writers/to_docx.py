@@ -4,7 +4,6 @@ import io
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
-from pathlib import Path
 from typing import Any
 
 import docx
@@ -27,8 +26,8 @@ _ONE_PAGE = 40  # a table of up to this many rows is kept together
 _TIMES = {",": 0.25, "(": 0.333, "[": 0.333, "∞": 0.713} | dict.fromkeys("−+<>≤≥±", 0.564)
 
 
-def save(title: str, parts: Sequence[Part], path: Path) -> None:
-    """Write a Word file."""
+def render(title: str, parts: Sequence[Part]) -> bytes:
+    """Return a Word file."""
     document = _blank(clean(title))
     if title:
         document.add_paragraph(clean(title), "Title")
@@ -44,7 +43,8 @@ def save(title: str, parts: Sequence[Part], path: Path) -> None:
             _picture(document, part)
         else:
             _table(document, tidy(part))
-    document.save(str(path))
+    document.save(buffer := io.BytesIO())
+    return buffer.getvalue()
 
 
 def _blank(title: str) -> Any:
@@ -72,8 +72,7 @@ def _blank(title: str) -> Any:
 
 
 def _picture(document: Any, picture: Picture) -> None:
-    buffer = io.BytesIO()
-    picture.write(buffer, "png")
+    buffer = io.BytesIO(picture.render("png"))
     shape = document.add_picture(buffer, width=Pt(min(72 * picture.inches, _LINE)))
     scale = min(1, Inches(8) / shape.height)
     shape.width, shape.height = round(scale * shape.width), round(scale * shape.height)

@@ -2,7 +2,6 @@
 
 import base64
 import html
-import io
 from collections.abc import Sequence
 
 from .cells import clean, is_numeric, joints, keeps_next, signs, tidy, typeset
@@ -104,9 +103,7 @@ def _measure(text: str) -> float:
 
 
 def _picture(picture: Picture) -> str:
-    buffer = io.BytesIO()
-    picture.write(buffer, "png")
-    source = "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    source = "data:image/png;base64," + base64.b64encode(picture.render("png")).decode()
     caption, width = _escape(picture.caption), round(110 * picture.inches)
     return (
         f'<figure><img src="{source}" width="{width}" alt="{caption}">'

@@ -35,12 +35,12 @@ def fragment(tables: Sequence[Table]) -> str:
     return "\n".join([_NEEDS, *([EITHER] if r"\unicodeor" in body else []), body, ""])
 
 
-def save(title: str, parts: Sequence[Part], path: Path) -> None:
-    """Write a complete document, and its figures beside it."""
+def render(title: str, parts: Sequence[Part], path: Path) -> dict[Path, bytes]:
+    """Return the files of a complete document: its figures, and last the source."""
     blocks = [_PREAMBLE, EITHER, r"\begin{document}"]
     if title:
         blocks.append(rf"{{\LARGE {escape(title)}\par}}")
-    figures = 0
+    files: dict[Path, bytes] = {}
     for part in parts:
         if isinstance(part, Heading):
             blocks.append(f"{_room(16)}\n\\section*{{{escape(part.text)}}}")
@@ -51,11 +51,12 @@ def save(title: str, parts: Sequence[Part], path: Path) -> None:
             items = "".join(f"\\item {escape(item)}\n" for item in part.items)
             blocks.append(f"\\begin{{itemize}}\n{items}\\end{{itemize}}" if items else "")
         elif isinstance(part, Picture):
-            figures += 1
-            blocks.append(_picture(part, path.with_name(f"{_safe(path.stem)}-fig{figures}.pdf")))
+            name = f"{_safe(path.stem)}-fig{len(files) + 1}.pdf"
+            files[path.with_name(name)] = part.render("pdf")
+            blocks.append(_picture(part, name))
         else:
             blocks.append(_table(part, _WIDE))
-    path.write_text("\n\n".join([*blocks, "\\end{document}\n"]), encoding="utf-8")
+    return files | {path: "\n\n".join([*blocks, "\\end{document}\n"]).encode()}
 
 
 def _safe(stem: str) -> str:
@@ -65,13 +66,11 @@ def _safe(stem: str) -> str:
     return stem if safe == stem else f"{safe}-{checksum:08x}".lstrip("-")
 
 
-def _picture(picture: Picture, path: Path) -> str:
-    with path.open("wb") as stream:
-        picture.write(stream, "pdf")
+def _picture(picture: Picture, name: str) -> str:
     width = r"\linewidth" if picture.inches > 6.5 else f"{picture.inches:.2f}in"
     options = rf"width={width},height=.8\textheight,keepaspectratio"
     return (
-        f"\\begin{{figure}}[H]\n\\centering\n\\includegraphics[{options}]{{{path.name}}}\n"
+        f"\\begin{{figure}}[H]\n\\centering\n\\includegraphics[{options}]{{{name}}}\n"
         f"\\caption{{{escape(picture.caption)}}}\n\\end{{figure}}"
     )
 

@@ -1,0 +1,104 @@
+"""What was done to make a fit, for the notes of a table and for a methods paragraph."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from .._common.words import count, listing
+from .._inference.fit import Fit
+from .._tuning.estimate import INNER_FOLDS
+
+#: Gives the citation of a key of `references.WORKS`, with a space before it.
+Cite = Callable[[str], str]
+
+_COVARIANCES = {
+    "HC0": "White 1982",
+    **dict.fromkeys(("HC1", "HC2", "HC3"), "MacKinnon and White 1985"),
+    "cluster": "Liang and Zeger 1986",
+    "dyadic": "Aronow, Samii and Assenova 2015",
+    "conley": "Conley 1999",
+    **dict.fromkeys(("HAC", "hac-panel"), "Newey and West 1987"),
+    "hac-groupsum": "Driscoll and Kraay 1998",
+}
+_EXTRAS = {
+    "offset": "The linear predictor included an offset",
+    "freq_weights": "Rows were counted by frequency weights",
+    "var_weights": "Rows had variance weights",
+    "sample_weights": "Rows had sampling weights",
+}
+
+
+def weights(fit: Fit, cite: Cite) -> Iterator[str]:
+    about = fit.about
+    for role, column in about.extras.items():
+        trials = role == "var_weights" and about.response.kind == "proportion"
+        words = "Each proportion had its number of trials" if trials else _EXTRAS[role]
+        yield f"{words} ({column})." if column else f"{words}."
+    if about.prevalence is not None:
+        yield (
+            "Events and non-events were weighted to a population event rate of "
+            f"{about.prevalence:.4g}{cite('King and Zeng 2001')}."
+        )
+
+
+def adjustments(fit: Fit, cite: Cite) -> Iterator[str]:
+    settings = fit.settings
+    if settings.bias_reduction:
+        how = "Firth's adjusted score" if settings.likelihood else "an analogue of Firth's method"
+        at = ", at the shape that the unadjusted fit chose" if fit.shape_estimated else ""
+        yield f"Small-sample bias was reduced by {how}{cite('Firth 1993')}{at}."
+    if any(settings.ridge):
+        chosen = (
+            f", chosen from {listing((f'{r:g}' for r in settings.ridge), 10)} by "
+            f"{INNER_FOLDS}-fold cross-validation"
+        )
+        yield (
+            f"Slopes had a ridge penalty of {fit.estimate.ridge:g}"
+            f"{chosen if len(settings.ridge) > 1 else ''}; intervals do not allow for its bias."
+        )
+
+
+def errors(fit: Fit, cite: Cite) -> Iterator[str]:
+    recipe, words = fit.choice.recipe, fit.choice.description
+    work = _COVARIANCES.get(recipe.kind)
+    if recipe.kind == "cluster":
+        work = "Cameron, Gelbach and Miller 2011" if len(fit.sandwich.units) > 1 else work
+        words += f", with {' and '.join(map(count, fit.sandwich.units))} clusters"
+    elif recipe.kind.startswith("HC"):
+        words = f"robust, of type {recipe.kind}"
+    elif work:
+        words = f"robust to dependence: {words}"
+    yield f"Standard errors are {words}{cite(work) if work else ''}."
+    if recipe.expected_information and fit.settings.likelihood and not fit.is_logit:
+        yield "They use the expected information."
+    if recipe.fix and fit.sandwich.indefinite:
+        yield "Negative eigenvalues of the covariance were set to zero."
+    if recipe.factor != 1:
+        yield f"The covariance was multiplied by {recipe.factor:g}."
+    if fit.use_t:
+        yield f"Tests use the t distribution on {count(fit.df_inference)} degrees of freedom."
+
+
+def table_sentences(fit: Fit) -> list[str]:
+    """Say what was done beyond a plain fit, without citations."""
+    said = [text for say in (errors, weights, adjustments) for text in say(fit, lambda _: "")]
+    if fit.about.weighted and fit.settings.likelihood:
+        said.append("The weights leave no valid likelihood, AIC or BIC.")
+    if fit.settings.xi_criterion:
+        said.append("ξ was chosen by cross-validation; its interval comes from the fitted rows.")
+    return said
+
+
+def holders(by_fit: Iterable[tuple[str, Iterable[str]]]) -> dict[str, list[str]]:
+    """Turn the texts of each fit into the fits of each text."""
+    found: dict[str, dict[str, None]] = {}
+    for name, texts in by_fit:
+        for text in texts:
+            found.setdefault(text, {})[name] = None
+    return {text: list(names) for text, names in found.items()}
+
+
+def said_once(by_fit: Mapping[str, Iterable[str]]) -> list[str]:
+    """Say each sentence once, naming the fits that it holds for unless it holds for all."""
+    return [
+        text if len(own) == len(by_fit) else f"For {listing(own)}, {text[0].lower()}{text[1:]}"
+        for text, own in holders(by_fit.items()).items()
+    ]
