@@ -3,15 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._common.alerts import warn
 from .._common.arguments import flag
-from .._common.findings import merged
 from .._data.read import read_samples
 from .._data.weights import Extras
 from .._fitting import comparison
 from .._fitting.comparison import DEFAULT_ESTIMATORS
-from .._fitting.steps import fit_model, prepared
-from .._inference.covariance_choice import choose_covariance
+from .._fitting.options import FitOptions
+from .._fitting.steps import fit_each
 from .comparison import Comparison
 from .model_base import caller_namespace
 from .models import results_of
@@ -50,7 +48,7 @@ def compare(
     formula : str
     data : pandas, polars or Dask frame, or dict
     estimators : list of str
-        From "Logit", "Firth logit", "GEV-MLE" and "GEV-FY".
+        From "Logit", "Firth logit", "Probit", "Cloglog", "GEV-MLE" and "GEV-FY".
     firth : bool
         Add the "Firth logit" column.
     xi : float, optional
@@ -73,15 +71,9 @@ def compare(
         offset, freq_weights, var_weights, sample_weights, prevalence, event, missing
     )
     (sample,) = read_samples([formula], data, extras, caller_namespace())
-    fitting = xi_bounds, bias_reduction, ridge, xi_criterion, maxiter
-    settings = [
-        comparison.estimator_settings(name, sample.about.design, xi, reflect, fitting)
-        for name in names
-    ]
-    with sample.progress("Fitting"):
-        sample = prepared(sample, bias_reduction, ridge)
-        choice, use_t = choose_covariance(cov_type, cov_kwds, sample), flag("use_t", use_t)
-        rows = sample.rows(choice.cells)
-        fits = rows.each(lambda own: fit_model(sample, own, choice, use_t, rows), settings)
-    warn(merged({name: fit.findings for name, fit in zip(names, fits, strict=True)}))
-    return Comparison({name: results_of(fit) for name, fit in zip(names, fits, strict=True)})
+    options = FitOptions(
+        cov_type, cov_kwds, use_t, xi_bounds, xi_criterion, bias_reduction, ridge, maxiter
+    )
+    settings = {name: options.named(name, xi, reflect, sample) for name in names}
+    fits = fit_each(sample, settings, options)
+    return Comparison({name: results_of(fit) for name, fit in fits.items()})

@@ -7,16 +7,13 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 import pandas as pd
 
-from .._common.alerts import warn
-from .._common.arguments import flag
 from .._common.errors import DataError
 from .._data.from_arrays import sample_from_arrays
 from .._data.read import read_samples
 from .._data.source import as_frame
 from .._data.weights import Extras
-from .._fitting.options import fit_settings, link_settings
-from .._fitting.steps import fit_model, prepared
-from .._inference.covariance_choice import choose_covariance
+from .._fitting.options import FitOptions, link_settings
+from .._fitting.steps import fit_each
 from .._inference.fit import Fit
 from .._links.distributions import shape_of
 from .._tuning.estimate import Settings
@@ -178,15 +175,11 @@ class _Estimator(ModelBase):
         -------
         Results
         """
-        settings = fit_settings(
-            self._link, self._about.design, xi_bounds, bias_reduction, ridge, xi_criterion, maxiter
+        use_t, sample = False if use_t is None else use_t, self._rows()
+        options = FitOptions(
+            cov_type, cov_kwds, use_t, xi_bounds, xi_criterion, bias_reduction, ridge, maxiter
         )
-        use_t = use_t is not None and flag("use_t", use_t)
-        with self._rows().progress("Fitting"):
-            sample = prepared(self._rows(), bias_reduction, ridge)
-            fit = fit_model(sample, settings, choose_covariance(cov_type, cov_kwds, sample), use_t)
-            warn(fit.findings)
-        return results_of(fit)
+        return results_of(fit_each(sample, {"": options.settings(self._link, sample)}, options)[""])
 
     def profile(self, **fitting: Any) -> Profile:
         """Profile the GEV shape, even if this model fixes it; the keywords are those of `fit`."""

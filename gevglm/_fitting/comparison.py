@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,10 @@ from .._inference.hypotheses import row_identity
 from .._inference.profile import shape_interval
 from .._links.distributions import Logistic
 from .._tuning.estimate import Settings
-from .options import fit_settings, link_settings
+from .options import FitOptions
 from .steps import fit_model
 
-ESTIMATORS = ("Logit", "Firth logit", "GEV-MLE", "GEV-FY")
+ESTIMATORS = ("Logit", "Firth logit", "Probit", "Cloglog", "GEV-MLE", "GEV-FY")
 DEFAULT_ESTIMATORS = ("Logit", "GEV-MLE", "GEV-FY")
 STATISTICS = ("llf", "aic", "aicc", "bic", "gic", "brier")
 
@@ -36,14 +37,9 @@ def estimator_names(given: str | Iterable[str], firth: bool = False) -> list[str
 def estimator_settings(
     name: str, design: Design, xi: Any, reflect: Any, fitting: tuple[Any, ...]
 ) -> Settings:
-    """Return one estimator's settings, given the arguments of `fit_settings`."""
-    gev = fit_settings(link_settings(name != "GEV-FY", xi, reflect), design, *fitting)
-    if name.startswith("GEV"):
-        return gev
-    logit = replace(gev, distribution=Logistic(), reflect=False, xi_criterion=None)
-    if name == "Logit":
-        return logit
-    return replace(logit, bias_reduction=True, ridge=(0.0,), penalised=None)
+    bounds, bias_reduction, ridge, criterion, maxiter = fitting
+    options = FitOptions("HC0", None, False, bounds, criterion, bias_reduction, ridge, maxiter)
+    return options.named(name, xi, reflect, SimpleNamespace(about=SimpleNamespace(design=design)))  # type: ignore[arg-type]
 
 
 def logit_twin(fit: Fit) -> Fit:

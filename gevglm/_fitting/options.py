@@ -1,13 +1,14 @@
 """The user's choices of link and of fitting method, checked."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from .._common.arguments import flag, one_of, whole_number
-from .._formula.design import Design
+from .._data.sample import Sample
+from .._inference.covariance_choice import CovarianceChoice, choose_covariance
 from .._links.adapter import as_distribution, checked_shape
 from .._links.distributions import gev
 from .._tuning.estimate import Settings
@@ -46,29 +47,61 @@ def _ridges(ridge: Any) -> tuple[float, ...]:
     return tuple(map(float, values))
 
 
-def fit_settings(
-    link: Settings,
-    design: Design,
-    xi_bounds: Any = (-1.5, 1.5),
-    bias_reduction: Any = False,
-    ridge: Any = 0.0,
-    xi_criterion: Any = None,
-    maxiter: Any = 200,
-) -> Settings:
-    ridges = _ridges(ridge)
-    if flag("bias_reduction", bias_reduction) and any(ridges):
-        raise ValueError("Choose bias_reduction or ridge: one removes bias and the other adds it.")
-    if xi_criterion is not None:
-        xi_criterion = one_of("xi_criterion", xi_criterion, ROW_SCORES)
-        if link.distribution is not None:
-            raise ValueError("xi_criterion chooses the shape, so it needs xi=None and no link=.")
-    penalised = np.array([j != design.intercept for j in range(len(design.names))], dtype=float)
-    return replace(
-        link,
-        xi_bounds=_bounds(xi_bounds),
-        bias_reduction=bool(bias_reduction),
-        ridge=ridges,
-        penalised=penalised if any(ridges) else None,
-        xi_criterion=xi_criterion,
-        maxiter=whole_number("maxiter", maxiter, 1),
-    )
+@dataclass(frozen=True)
+class FitOptions:
+    """The keywords of ``fit``, as the user gave them."""
+
+    cov_type: Any = "HC0"
+    cov_kwds: Any = None
+    use_t: Any = False
+    xi_bounds: Any = (-1.5, 1.5)
+    xi_criterion: Any = None
+    bias_reduction: Any = False
+    ridge: Any = 0.0
+    maxiter: Any = 200
+
+    def __post_init__(self) -> None:
+        flag("use_t", self.use_t)
+        if flag("bias_reduction", self.bias_reduction) and any(_ridges(self.ridge)):
+            raise ValueError(
+                "Choose bias_reduction or ridge: one removes bias and the other adds it."
+            )
+
+    def settings(self, link: Settings, sample: Sample) -> Settings:
+        """Complete the settings of an estimator and a link, for these rows."""
+        design, ridges, criterion = sample.about.design, _ridges(self.ridge), self.xi_criterion
+        if criterion is not None:
+            criterion = one_of("xi_criterion", criterion, ROW_SCORES)
+            if link.distribution is not None:
+                raise ValueError(
+                    "xi_criterion chooses the shape, so it needs xi=None and no link=."
+                )
+        penalised = np.array([j != design.intercept for j in range(len(design.names))], dtype=float)
+        return replace(
+            link,
+            xi_bounds=_bounds(self.xi_bounds),
+            bias_reduction=bool(self.bias_reduction),
+            ridge=ridges,
+            penalised=penalised if any(ridges) else None,
+            xi_criterion=criterion,
+            maxiter=whole_number("maxiter", self.maxiter, 1),
+        )
+
+    def named(self, name: str, xi: Any, reflect: Any, sample: Sample) -> Settings:
+        """Return the settings of one of `ESTIMATORS`; `xi` and `reflect` are for the GEV."""
+        gev_link = link_settings(name != "GEV-FY", xi, reflect)
+        if name.startswith("GEV"):
+            return self.settings(gev_link, sample)
+        own = replace(self, xi_criterion=None)
+        if name == "Firth logit":
+            own = replace(own, bias_reduction=True, ridge=0.0)
+        return own.settings(link_settings(True, None, False, name.split()[-1]), sample)
+
+    def prepared(self, sample: Sample) -> Sample:
+        """Choose reference levels, unless every level will have a finite coefficient anyway."""
+        sample.check_unchanged()
+        finite = self.bias_reduction or any(_ridges(self.ridge))
+        return sample if finite else sample.with_informative_references()
+
+    def covariance(self, sample: Sample) -> CovarianceChoice:
+        return choose_covariance(self.cov_type, self.cov_kwds, sample)

@@ -1,16 +1,21 @@
 """The steps from checked rows to a fit: solve, infer, check."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._checks.diagnostics import check
+from .._common.alerts import warn
+from .._common.findings import merged
 from .._common.threads import numerics
 from .._data.sample import Sample
 from .._inference.covariance_choice import CovarianceChoice
 from .._inference.fit import Fit, explained_estimate, infer
 from .._solver.blocks import Rows
 from .._tuning.estimate import Estimate, Settings
+from .options import FitOptions
 
 
 def prepared(sample: Sample, bias_reduction: Any, ridge: Any) -> Sample:
@@ -55,3 +60,17 @@ def with_covariance(fit: Fit, choice: CovarianceChoice, use_t: bool) -> Fit:
     if "search" in vars(fit):
         other.search = fit.search
     return other
+
+
+def fit_each(
+    sample: Sample, settings: Mapping[str, Settings], options: FitOptions
+) -> dict[str, Fit]:
+    """Fit several estimators to the same rows, and warn once of all that was found."""
+    with sample.progress("Fitting"):
+        sample = options.prepared(sample)
+        choice = options.covariance(sample)
+        rows = sample.rows(choice.cells)
+        one = partial(fit_model, sample, choice=choice, use_t=bool(options.use_t), rows=rows)
+        fits = dict(zip(settings, rows.each(one, settings.values()), strict=True))
+    warn(merged({name: fit.findings for name, fit in fits.items()}))
+    return fits

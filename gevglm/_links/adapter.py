@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from statsmodels.genmod.families import Binomial, links
 
+from .._common.arguments import one_of
 from .._common.arrays import Array
 from .distributions import Distribution, Foreign, Logistic, Normal, gev, shape_of
 
 _EPS = np.finfo(float).eps
 _STEEP = 0.01 / _EPS
+NAMED_LINKS = {"logit": Logistic(), "probit": Normal(), "cloglog": gev(0.0, reflect=True)}
 
 
 def _least_probability() -> float:
@@ -185,7 +187,7 @@ def _from_scipy(frozen: Any) -> Distribution:
     family = getattr(frozen, "dist", frozen)
     if not isinstance(family, stats.rv_continuous):
         raise ValueError(
-            "link must be a statsmodels link, such as sm.families.links.Probit(), or a frozen "
+            "link must be a name such as 'probit', a statsmodels link, or a frozen "
             f"continuous scipy distribution, such as scipy.stats.t(4); got {frozen!r}."
         )
     if frozen is family:
@@ -235,6 +237,8 @@ def _from_custom_link(link: links.Link) -> Distribution:
 
 def as_distribution(link: Any) -> Distribution:
     """Return the distribution whose CDF is the inverse of a user's link."""
+    if isinstance(link, str):
+        return NAMED_LINKS[one_of("link", link, NAMED_LINKS)]
     if isinstance(link, type) and issubclass(link, links.Link):
         raise ValueError(f"Pass an instance of the link, {link.__name__}(), not its class.")
     if not isinstance(link, links.Link):
