@@ -129,7 +129,7 @@ def rank_candidates(
         (c.sample.about, c.sample.in_memory("Model selection").part.block(choice.codes), c.settings)
         for c in candidates
     ]
-    found = run_tasks(_estimate, tasks, n_jobs, "Selection" if progress else None)
+    found = run_tasks(_estimate, tasks, n_jobs, "Selection", progress)
     fits, findings = {}, list(notes)
     for candidate, result in zip(candidates, found, strict=True):
         if isinstance(result, str):

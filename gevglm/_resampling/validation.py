@@ -9,14 +9,45 @@ import pandas as pd
 
 from .._common.arrays import Array
 from .._common.errors import DataError
-from .._common.findings import Finding, merged
+from .._common.findings import Finding, Kind, merged
 from .._common.threads import numerics
-from .._common.words import listing, plural
 from .._inference.fit import Fit
 from .draws import FoldFit, fold_fit
 from .folds import Folds, Scheme, make_folds
 from .held_out import PAIRED_SCORES, HeldOut
 from .parallel import run_tasks
+
+_NO_FIT = Kind(
+    "folds",
+    "warning",
+    "There is no fit to the training rows of {folds:list}.",
+    "Those held-out rows are scored for no fit.",
+)
+_NO_PREDICTION = Kind(
+    "folds",
+    "warning",
+    "There is no prediction for {rows}, which have a level or a column that their training rows "
+    "lack.",
+    "They are scored for no fit.",
+)
+_IMPOSSIBLE = Kind(
+    "folds",
+    "note",
+    "The held-out outcome had probability zero in {rows}.",
+    "That makes the log score infinite.",
+)
+_NO_EVENTS = Kind(
+    "folds",
+    "note",
+    "No events are held out in {count:count fold} ({folds:list}).",
+    "Scores are pooled over folds, so they stand.",
+)
+SPLITS_DEPENDENT = Kind(
+    "folds",
+    "note",
+    "The fits are {covariance}, but the folds split dependent rows.",
+    "That flatters the scores: give groups=, coords= or time=.",
+)
 
 
 @dataclass(frozen=True)
@@ -52,33 +83,20 @@ def baselines_of(fits: Mapping[str, Fit]) -> dict[str, str]:
 
 def _fit_findings(found: list[FoldFit], rows: Array, y: Array, named: Any) -> Iterator[Finding]:
     if failed := [f"fold {k + 1} ({fold.failure})" for k, fold in enumerate(found) if fold.failure]:
-        message = f"There is no fit to the training rows of {listing(failed)}."
-        yield Finding.worded(
-            "folds", "warning", message, "Those held-out rows are scored for no fit."
-        )
+        yield _NO_FIT(folds=failed)
     p = np.concatenate([fold.probability for fold in found])
     fitted = np.concatenate([np.full(len(fold.probability), not fold.failure) for fold in found])
     if (unknown := np.isnan(p) & fitted).any():
-        message = (
-            f"There is no prediction for {named(rows[unknown])}, which have a level or a column "
-            "that their training rows lack."
-        )
-        yield Finding.worded("folds", "warning", message, "They are scored for no fit.")
+        yield _NO_PREDICTION(rows=named(rows[unknown]))
     if (impossible := p == 1 - y).any():
-        message = f"The held-out outcome had probability zero in {named(rows[impossible])}."
-        yield Finding.worded("folds", "note", message, "That makes the log score infinite.")
+        yield _IMPOSSIBLE(rows=named(rows[impossible]))
 
 
 def _fold_findings(lead: Fit, folds: Folds, events: list[float]) -> Iterator[Finding]:
     if empty := [str(k + 1) for k, count in enumerate(events) if not count]:
-        message = f"No events are held out in {plural(len(empty), 'fold')} ({listing(empty)})."
-        yield Finding.worded(
-            "folds", "note", message, "Scores are pooled over folds, so they stand."
-        )
+        yield _NO_EVENTS(count=len(empty), folds=empty)
     if lead.choice.dependent and not folds.blocked:
-        message = f"The fits are {lead.choice.description}, but the folds split dependent rows."
-        advice = "That flatters the scores: give groups=, coords= or time=."
-        yield Finding.worded("folds", "note", message, advice)
+        yield SPLITS_DEPENDENT(covariance=lead.choice.description)
 
 
 def _differences(held_out: HeldOut, p: Mapping[str, Array], baselines: dict[str, str]) -> Any:
@@ -110,7 +128,7 @@ def cross_validate(
         for block, fit in zip(blocks, fits.values(), strict=True)
         for train, test in splits
     ]
-    done = iter(run_tasks(fold_fit, tasks, n_jobs, "Cross-validation" if progress else None))
+    done = iter(run_tasks(fold_fit, tasks, n_jobs, "Cross-validation", progress))
     found = {name: [next(done) for _ in splits] for name in fits}
 
     tested = base.take(np.concatenate([test for _, test in splits]))
