@@ -7,26 +7,16 @@ from typing import Any
 
 import pandas as pd
 
-from .._common.alerts import warn
-from .._common.arguments import flag, one_of
-from .._common.errors import DataError
-from .._common.findings import Finding
-from .._data.read import read_samples
-from .._data.source import as_frame
 from .._data.weights import Extras
-from .._fitting import comparison
-from .._fitting.steps import prepared
-from .._formula.expression import Formula
-from .._formula.limits import design_bytes_allowed
-from .._formula.subsets import MAX_SUBSETS, all_subsets
-from .._inference.covariance_choice import choose_covariance
+from .._fitting.options import FitOptions
 from .._inference.fit import Fit
 from .._report.report import selection_report
 from .._report.tables.resampling import selection_table
 from .._report.writers.summary import Summary
 from .._resampling import selection
+from .._resampling.candidates import read_models
 from .._resampling.folds import Scheme
-from .._resampling.selection import Candidate, Ranking
+from .._resampling.selection import Ranking
 from .._saving.files import Saveable
 from .comparison import check_can_report, validation_for_report
 from .model_base import caller_namespace
@@ -115,21 +105,6 @@ class _Leaders(Validatable):
         return selection.leaders(self._ranking)
 
 
-def _named_formulas(formulas: Any, subsets: bool) -> dict[str, str]:
-    if subsets and not isinstance(formulas, str):
-        raise TypeError("subsets=True takes one formula, the full model.")
-    if subsets:
-        return all_subsets(formulas)
-    if not isinstance(formulas, Mapping):
-        texts = [formulas] if isinstance(formulas, str) else formulas
-        whole = {Formula.parse(text).text: text for text in texts}
-        short = {name.partition("~")[2].strip(): text for name, text in whole.items()}
-        formulas = short if len(short) == len(whole) else whole
-    if not 0 < len(formulas) <= MAX_SUBSETS:
-        raise ValueError(f"select takes from 1 to {MAX_SUBSETS:,} formulas, not {len(formulas):,}.")
-    return {str(name): text for name, text in formulas.items()}
-
-
 def select(
     formulas: Mapping[str, str] | Sequence[str] | str,
     data: Any,
@@ -192,42 +167,16 @@ def select(
     >>> gevglm.select(formulas, portal, progress=False).table["model"].iloc[0]
     'trend'
     """
-    criterion = one_of("criterion", criterion, selection.CRITERIA)
-    named, notes = _named_formulas(formulas, flag("subsets", subsets)), []
-    if estimators is None:
-        estimators = comparison.DEFAULT_ESTIMATORS
-        if criterion in selection.LIKELIHOOD_CRITERIA:
-            estimators = [name for name in estimators if name != "GEV-FY"]
-            message = f"GEV-FY has no {criterion} and is left out; 'gic' or 'brier' can rank it."
-            notes.append(Finding.worded("selection", "note", message))
-    names, frame = comparison.estimator_names(estimators), as_frame(data)
-    terms = sum(len(Formula.parse(text).terms) for text in named.values())
-    if 8 * terms * len(frame) > design_bytes_allowed():
-        raise DataError(
-            f"The designs of {len(named):,} formulas on {len(frame):,} rows would together pass "
-            f"the limit of {design_bytes_allowed() / 2**30:.1f} GiB. Select among fewer."
-        )
     extras = Extras.of(
         offset, freq_weights, var_weights, sample_weights, prevalence, event, missing
     )
-    read = read_samples(list(named.values()), frame, extras, caller_namespace())
-    samples = [prepared(sample, bias_reduction, ridge) for sample in read]
-    fitting = xi_bounds, bias_reduction, ridge, xi_criterion, maxiter
-    candidates = [
-        Candidate(
-            model,
-            name,
-            sample,
-            comparison.estimator_settings(name, sample.about.design, xi, reflect, fitting),
-        )
-        for model, sample in zip(named, samples, strict=True)
-        for name in names
-    ]
-    scheme = Scheme(cv, groups, coords, block_size, time, seed)
-    selection.check_criterion(criterion, candidates, scheme)
-    choice = choose_covariance(cov_type, cov_kwds, samples[0])
-    ranking = selection.rank_candidates(
-        candidates, choice, flag("use_t", use_t), criterion, scheme, n_jobs, progress, notes
+    models = read_models(formulas, subsets, data, extras, caller_namespace())
+    options = FitOptions(
+        cov_type, cov_kwds, use_t, xi_bounds, xi_criterion, bias_reduction, ridge, maxiter
     )
-    warn(ranking.findings)
-    return Selection(ranking)
+    scheme = Scheme(cv, groups, coords, block_size, time, seed)
+    return Selection(
+        selection.select(
+            models, estimators, xi, reflect, options, criterion, scheme, n_jobs, progress
+        )
+    )

@@ -2,41 +2,47 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .._common.alerts import warn
+from .._common.arguments import one_of
 from .._common.arrays import Array
 from .._common.errors import DataError
-from .._common.findings import Finding, merged
+from .._common.findings import Finding, Kind, merged
 from .._common.threads import numerics
-from .._common.words import listing
-from .._data.sample import About, Sample
-from .._fitting.steps import completed
-from .._inference.covariance_choice import CovarianceChoice
+from .._data.sample import MemorySample
+from .._fitting.comparison import DEFAULT_ESTIMATORS, estimator_names
+from .._fitting.options import FitOptions
 from .._inference.criteria import criterion_unit, statistic_or_nan, withheld
-from .._inference.fit import Fit, explained_estimate
-from .._solver.blocks import Block, MemoryRows
-from .._tuning.estimate import Estimate, Settings
+from .._inference.fit import Fit
+from .candidates import Candidate, crossed, fit_candidates
 from .folds import Scheme
 from .held_out import LARGER_IS_BETTER
-from .parallel import run_tasks
 from .validation import Validation, cross_validate
 
 LIKELIHOOD_CRITERIA = ("aic", "aicc", "bic")
 CRITERIA = (*LIKELIHOOD_CRITERIA, "gic", *LARGER_IS_BETTER)
 
-
-@dataclass(frozen=True)
-class Candidate:
-    model: str
-    estimator: str
-    sample: Sample
-    settings: Settings
-
-    @property
-    def label(self) -> str:
-        return f"{self.model}, {self.estimator}"
+_NO_LIKELIHOOD = Kind(
+    "selection", "note", "GEV-FY has no {criterion} and is left out; 'gic' or 'brier' can rank it."
+)
+_NO_FIT = Kind("selection", "warning", "{label}: {reason}")
+_UNRANKED = Kind("selection", "warning", "Not ranked, for want of a sound fit: {labels:shown}.")
+_WEIGHTED = Kind(
+    "selection",
+    "note",
+    "The rows are weighted, so a difference of {unit:.3g} in GIC counts as one point of AIC. The "
+    "models' weights allow for that.",
+)
+_INFINITE = Kind(
+    "selection",
+    "note",
+    "The {criterion} is infinite for {labels:shown}.",
+    "That happens when a fit calls an outcome impossible; 'brier' still ranks it.",
+)
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,7 @@ def leaders(ranking: Ranking) -> dict[str, Fit]:
     }
 
 
-def check_criterion(criterion: str, candidates: list[Candidate], scheme: Scheme) -> None:
+def _check_criterion(criterion: str, candidates: list[Candidate], scheme: Scheme) -> None:
     folding = (scheme.groups, scheme.coords, scheme.block_size, scheme.time)
     asks_for_folds = any(given is not None for given in folding) or not np.array_equal(
         scheme.cv, 10
@@ -77,13 +83,6 @@ def check_criterion(criterion: str, candidates: list[Candidate], scheme: Scheme)
                 f"criterion={criterion!r} cannot rank {candidate.estimator}: {reason}. Use 'gic', "
                 "or a cross-validated score such as 'brier'."
             )
-
-
-def _estimate(about: About, block: Block, settings: Settings) -> Estimate | str:
-    try:
-        return explained_estimate(about, MemoryRows.of(block), settings)[0]
-    except DataError as error:
-        return str(error)
 
 
 def _stacking_weights(validation: Validation) -> Array:
@@ -115,35 +114,32 @@ def _ranked(
     return table.sort_values("delta", kind="stable")
 
 
-def rank_candidates(
-    candidates: list[Candidate],
-    choice: CovarianceChoice,
-    use_t: bool,
-    criterion: str,
+def select(
+    models: Mapping[str, MemorySample],
+    estimators: Any,
+    xi: Any,
+    reflect: Any,
+    options: FitOptions,
+    criterion: Any,
     scheme: Scheme,
     n_jobs: int | None,
     progress: bool,
-    notes: list[Finding],
 ) -> Ranking:
-    tasks = [
-        (c.sample.about, c.sample.in_memory("Model selection").part.block(choice.codes), c.settings)
-        for c in candidates
-    ]
-    found = run_tasks(_estimate, tasks, n_jobs, "Selection", progress)
-    fits, findings = {}, list(notes)
-    for candidate, result in zip(candidates, found, strict=True):
-        if isinstance(result, str):
-            findings.append(Finding.worded("selection", "warning", f"{candidate.label}: {result}"))
-        else:
-            sample = candidate.sample
-            fits[candidate.label] = completed(sample, candidate.settings, result, choice, use_t)
-    sound = {label: fit for label, fit in fits.items() if fit.estimate.solution.converged}
+    criterion, findings = one_of("criterion", criterion, CRITERIA), []
+    if estimators is None and criterion in LIKELIHOOD_CRITERIA:
+        estimators = [name for name in DEFAULT_ESTIMATORS if name != "GEV-FY"]
+        findings.append(_NO_LIKELIHOOD(criterion=criterion))
+    names = estimator_names(DEFAULT_ESTIMATORS if estimators is None else estimators)
+    candidates = crossed(models, names, xi, reflect, options)
+    _check_criterion(criterion, candidates, scheme)
+    fits, reasons = fit_candidates(candidates, options, n_jobs, progress)
+    findings += [_NO_FIT(label=label, reason=reason) for label, reason in reasons.items()]
     findings += merged({label: fit.findings for label, fit in fits.items()})
+    sound = {label: fit for label, fit in fits.items() if fit.estimate.solution.converged}
     if not sound:
         raise DataError(" ".join(["No candidate could be fitted.", *map(str, findings[:2])]))
     if unranked := [c.label for c in candidates if c.label not in sound]:
-        message = f"Not ranked, for want of a sound fit: {listing(map(repr, unranked))}."
-        findings.append(Finding.worded("selection", "warning", message))
+        findings.append(_UNRANKED(labels=unranked))
 
     validation = None
     if criterion in LARGER_IS_BETTER:
@@ -169,14 +165,9 @@ def rank_candidates(
     with numerics():
         table = _ranked(table, criterion, validation, unit)
     if unit != 1:
-        message = (
-            f"The rows are weighted, so a difference of {unit:.3g} in GIC counts as one point of "
-            "AIC. The models' weights allow for that."
-        )
-        findings.append(Finding.worded("selection", "note", message))
+        findings.append(_WEIGHTED(unit=float(unit)))
     if infinite := table.index[np.isinf(table[criterion])].tolist():
-        message = f"The {criterion} is infinite for {listing(map(repr, infinite))}."
-        advice = "That happens when a fit calls an outcome impossible; 'brier' still ranks it."
-        findings.append(Finding.worded("selection", "note", message, advice))
+        findings.append(_INFINITE(criterion=criterion, labels=infinite))
+    warn(findings)
     ordered = {label: fits[label] for label in table.index if label in fits}
     return Ranking(criterion, ordered, table, validation, tuple(findings))
