@@ -6,9 +6,8 @@ from typing import Any
 import pandas as pd
 
 from .._common.arrays import Array
-from .._data.new_rows import NewRows
-from .._effects import prediction
-from .._effects.effects import Effect, effects_table, explained
+from .._effects.effects import Effect, effect_estimates, explained, with_intervals
+from .._effects.prediction import Forecast
 from .._inference.fit import Fit
 from .._report.tables.fit import estimates_table
 from .._report.writers.summary import Summary
@@ -46,16 +45,14 @@ class Prediction:
         The probabilities and their standard errors; also named ``predicted`` and ``se``.
     """
 
-    def __init__(self, fit: Fit, rows: NewRows) -> None:
-        self._fit, self._index = fit, rows.index
-        self._t = prediction.linear_predictor(fit, rows)
-        self._error, self.se_mean = prediction.prediction_errors(fit, rows, self._t)
-        self.predicted_mean = prediction.probability(fit, self._t)
-        self.predicted, self.se = self.predicted_mean, self.se_mean
+    def __init__(self, forecast: Forecast) -> None:
+        self._forecast, self._index = forecast, forecast.index
+        self.predicted = self.predicted_mean = forecast.mean
+        self.se = self.se_mean = forecast.std_err
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """Return the lower and the upper limits, as two columns."""
-        return prediction.prediction_limits(self._fit, self._t, self._error, alpha)
+        return self._forecast.limits(alpha)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return ``mean``, ``mean_se``, ``mean_ci_lower`` and ``mean_ci_upper``, as GLM does."""
@@ -75,14 +72,14 @@ class Margins(Printable):
 
     def __init__(self, fit: Fit, effects: list[Effect], setting: Any, method: str, at: str) -> None:
         self._fit, self._method, self._at = fit, method, at
-        self._table = explained(effects_table(fit, effects, setting, method=method))
+        self._found = explained(effect_estimates(fit, effects, setting, method=method))
+        self._table = with_intervals(self._found, 0.05)
         self.margeff, self.margeff_se, self.pvalues = self._table.iloc[:, :3].to_numpy().T.copy()
         self.tvalues = (self._table["estimate"] / self._table["std_err"]).to_numpy()
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """Return the lower and the upper limits, as two columns."""
-        reach = self._fit.quantile(alpha) * self.margeff_se
-        return self.margeff[:, None] + reach[:, None] * [-1, 1]
+        return with_intervals(self._found, alpha)[["lower", "upper"]].to_numpy()
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the effects under the column names that statsmodels uses."""
@@ -94,8 +91,7 @@ class Margins(Printable):
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Return the effects as a table."""
-        lower, upper = self.conf_int(alpha).T
-        frame = self._table.assign(lower=lower, upper=upper)
+        frame = with_intervals(self._found, alpha)
         notes = [f"Method: {self._method}. At: {self._at}."]
         return Summary(
             [estimates_table(f"Marginal effects: {self._fit.label}", frame, alpha, notes)]

@@ -1,7 +1,6 @@
 """The predictions and effects of `Results`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,24 +8,9 @@ import pandas as pd
 
 from .._common.arguments import one_of
 from .._common.arrays import Array
-from .._data.source import is_dask
 from .._effects import effects, prediction
 from .._inference.fit import Fit
 from .outputs import MARGIN_METHODS, Margins, Prediction
-
-
-def predicted(exog: Any, fit: Fit, offset: Any, transform: bool, which: str) -> Any:
-    if is_dask(exog):
-        # Only the coefficients and the formula travel to the workers.
-        light = replace(fit, sample=None, choice=fit.choice.without_rows(), known={})
-        return exog.map_partitions(
-            lambda part: predicted(part, light, offset, transform, which), meta=(None, float)
-        )
-    rows = prediction.rows_to_predict(fit, exog, offset, transform)
-    values = prediction.linear_predictor(fit, rows)
-    if which == "mean":
-        values = prediction.probability(fit, values)
-    return values if rows.index is None else pd.Series(values, rows.index)
 
 
 class Predictions:
@@ -54,13 +38,13 @@ class Predictions:
             The probability, or the linear predictor.
         """
         which = one_of("which", which, ("mean", "linear"))
-        return predicted(exog, self._fit, offset, transform, which)
+        return prediction.predicted(self._fit, exog, offset, transform, which)
 
     def get_prediction(
         self, exog: Any = None, transform: bool = True, *, offset: Any = None
     ) -> Prediction:
         """Predict probabilities with intervals; the arguments are those of `predict`."""
-        return Prediction(self._fit, prediction.rows_to_predict(self._fit, exog, offset, transform))
+        return Prediction(prediction.forecast(self._fit, exog, offset, transform))
 
     @property
     def fittedvalues(self) -> Any:

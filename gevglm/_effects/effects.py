@@ -1,7 +1,7 @@
 """Marginal effects, first differences and risk ratios, by variable."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from numbers import Real
 from typing import Any
@@ -13,32 +13,30 @@ from .._common.alerts import warn
 from .._common.arguments import one_of
 from .._common.arrays import Array
 from .._common.errors import DataError
-from .._common.findings import Finding
+from .._common.findings import Kind
 from .._common.threads import numerics
 from .._common.words import listing, shown
 from .._data.from_formula import take_columns
 from .._data.sample import Part
 from .._formula.expression import Columns
 from .._inference.fit import Fit, remembered
-from .._links.distributions import shape_of
 from .._solver.blocks import Sums
-from .prediction import prediction_limits
-from .scenario import Curve, Scenario
-from .variables import (
-    Variable,
-    checked_value,
-    model_variables,
-    offset_name,
-    typical_values,
-    variable_named,
-)
+from .columns import Setting, terms_reading
+from .curve import Curve
+from .prediction import Forecast
+from .scenario import Scenario
+from .uncertainty import Quantity, estimates, with_intervals
+from .variables import Variable, checked_value, model_variables, typical_values, variable_named
 
-COLUMNS = ["estimate", "std_err", "pvalue", "lower", "upper"]
 MOST_LEVELS_IN_SUMMARY = 12
 _MOST_SETTINGS = 1000
 
-Setting = Mapping[str, Any]
-Measure = Callable[[Scenario], list[Array]]
+_NO_ESTIMATE = Kind(
+    "effects",
+    "warning",
+    "There is no estimate for {names:list}: collinearity or separation leaves it unknown, or it "
+    "is a ratio of two risks of zero.",
+)
 
 
 @dataclass(frozen=True)
@@ -100,40 +98,67 @@ def _groups(fit: Fit, by: Any) -> list[tuple[dict[str, Any], Array | None]]:
     ]
 
 
-def _averages(fit: Fit, measure: Measure, setting: Setting, rows: Array | None) -> Array:
-    """Average what `measure` sums, over all rows or the given ones."""
-    shape = shape_of(fit.distribution) if fit.sandwich.joint is not None else None
-    curve = Curve(fit.about.design, fit.estimate, offset_name(fit), shape)
+def _averages(
+    fit: Fit, measure: Callable[[Scenario], list[Quantity]], setting: Setting, rows: Array | None
+) -> list[Quantity]:
+    """Average what `measure` sums, over all rows or the given ones, with their weights."""
+    curve = Curve.of(fit)
 
     def sums(part: Part, variables: Columns) -> Sums:
+        if rows is not None:
+            part, variables = part.take(rows), take_columns(variables, rows)
         weight = np.ones(len(part.y)) if part.weight is None else part.weight
-        chosen = slice(None) if rows is None else rows
-        offset = None if part.offset is None else part.offset[chosen]
-        variables = take_columns(variables, rows)
-        scenario = Scenario(curve, part.x[chosen], offset, variables, weight[chosen])
-        return np.array(measure(scenario.at(setting))), scenario.weight.sum()
+        return weight.sum(), *measure(Scenario(curve, part, variables, weight, setting))
 
     sample = fit.data("Computing effects")
     sample.check_unchanged()
-    total, weight = sample.sum(sums)
-    return total / weight
-
-
-def _table(fit: Fit, vectors: Array, alpha: float, log_scale: bool) -> pd.DataFrame:
-    """Turn vectors, as `Scenario` lays them out, into estimates with intervals."""
-    estimate, separated = vectors[:, 0], vectors[:, -1] != 0
-    gradients = np.column_stack([fit.estimate.layout.basis.apply(vectors[:, 1:-2]), vectors[:, -2]])
-    # A change that moves rows into or out of separation has an estimate but no standard error.
-    error = np.where(separated | ~np.isfinite(estimate), np.nan, fit.delta_error(gradients))
-    reach, pvalue = fit.quantile(alpha) * error, fit.pvalue(estimate / error)
-    lower, upper = estimate - reach, estimate + reach
-    if log_scale:
-        estimate, lower, upper = np.exp([estimate, lower, upper])
-        error = error * estimate
-    return pd.DataFrame(np.column_stack([estimate, error, pvalue, lower, upper]), columns=COLUMNS)
+    weight, *totals = sample.sum(sums)
+    return [total * (1 / weight) for total in totals]
 
 
 @numerics()
+def effect_estimates(
+    fit: Fit,
+    effects: Sequence[Effect],
+    at: Any = None,
+    by: Any = None,
+    ratio: bool = False,
+    method: str = "dydx",
+) -> pd.DataFrame:
+    """Return ``estimate``, ``std_err`` and ``df`` for each effect, group and setting.
+
+    A slope is Σ w dF/dv / Σ w. A change is the difference of two average risks Σ w F / Σ w or,
+    for a `ratio`, of their logarithms.
+    """
+    if not effects:
+        return estimates(fit, []).set_axis(pd.Index([], name="variable"))
+    slopes = [effect.slope for effect in effects if effect.slope]
+    ends = [end for effect in effects if not effect.slope for end in (effect.before, effect.after)]
+    ends = list(dict.fromkeys(ends))
+
+    def measure(scenario: Scenario) -> list[Quantity]:
+        risks = [scenario.at(dict(end)).risk() for end in ends]
+        return risks + [scenario.slope(variable, method) for variable in slopes]
+
+    def effects_in(rows: Array | None, setting: Setting) -> list[Quantity]:
+        found = dict(zip([*ends, *slopes], _averages(fit, measure, setting, rows), strict=True))
+        if ratio or method.startswith("ey"):
+            found |= {end: found[end].log() for end in ends}
+        return [found[e.slope] if e.slope else found[e.after] - found[e.before] for e in effects]
+
+    groups = _groups(fit, by)
+    cases = [(group, rows, *each) for group, rows in groups for each in _settings(fit, at, rows)]
+    names = ["variable", *cases[0][0], *cases[0][2]]
+    if len(set(names)) < len(names):
+        raise ValueError(f"by and at would label the rows {listing(names)}; the names must differ.")
+    by_case = [effects_in(rows, setting) for _, rows, _, setting in cases]
+    labels = [
+        {"variable": e.label, **group, **place} for e in effects for group, _, place, _ in cases
+    ]
+    found = estimates(fit, [each for row in zip(*by_case, strict=True) for each in row])
+    return found.set_axis(pd.DataFrame(labels).set_index(names).index)
+
+
 def effects_table(
     fit: Fit,
     effects: Sequence[Effect],
@@ -141,49 +166,14 @@ def effects_table(
     by: Any = None,
     alpha: float = 0.05,
     ratio: bool = False,
-    method: str = "dydx",
 ) -> pd.DataFrame:
-    fit.quantile(alpha)
-    if not effects:
-        return pd.DataFrame(columns=COLUMNS, index=pd.Index([], name="variable"), dtype=float)
-    slopes = [effect.slope for effect in effects if effect.slope]
-    ends = [end for effect in effects if not effect.slope for end in (effect.before, effect.after)]
-    ends = list(dict.fromkeys(ends))
-
-    def measure(scenario: Scenario) -> list[Array]:
-        risks = [scenario.risk(dict(end)) for end in ends]
-        return risks + [scenario.slope(variable, method) for variable in slopes]
-
-    labels, vectors = [], []
-    groups = _groups(fit, by)
-    cases = [(group, rows, *each) for group, rows in groups for each in _settings(fit, at, rows)]
-    names = ["variable", *cases[0][0], *cases[0][2]]
-    if len(set(names)) < len(names):
-        raise ValueError(f"by and at would label the rows {listing(names)}; the names must differ.")
-    for group, rows, place, setting in cases:
-        found = dict(zip([*ends, *slopes], _averages(fit, measure, setting, rows), strict=True))
-        if ratio or method.startswith("ey"):
-            found |= {
-                end: np.r_[np.log(found[end][0]), found[end][1:-1] / found[end][0], found[end][-1]]
-                for end in ends
-            }
-        for effect in effects:
-            labels.append({"variable": effect.label, **group, **place})
-            slope = effect.slope
-            vectors.append(found[slope] if slope else found[effect.after] - found[effect.before])
-    table = _table(fit, np.array(vectors), alpha, ratio)
-    table.index = pd.DataFrame(labels).set_index(names).index
-    return table.iloc[np.argsort(np.arange(len(table)) % len(effects), kind="stable")]
+    return with_intervals(effect_estimates(fit, effects, at, by, ratio), alpha, ratio)
 
 
 def explained(table: pd.DataFrame) -> pd.DataFrame:
     """Warn of estimates that are missing."""
-    if len(lost := table.index[table["estimate"].isna()].get_level_values(0).unique()):
-        message = (
-            f"There is no estimate for {listing(lost)}: collinearity or separation leaves it "
-            "unknown, or it is a ratio of two risks of zero."
-        )
-        warn([Finding.worded("effects", "warning", message)])
+    if lost := table.index[table["estimate"].isna()].get_level_values(0).unique().tolist():
+        warn([_NO_ESTIMATE(names=lost)])
     return table
 
 
@@ -226,12 +216,10 @@ def average_risks(
     settings = _settings(fit, at)
     if len(settings) > 1:
         raise ValueError("at must give each variable one value here.")
-    found = _averages(fit, lambda s: [s.risk({name: v}) for v in values], settings[0][1], None)
-    found[:, -1] = np.isin(found[:, 0], (0, 1))
-    table = _table(fit, found, alpha, log_scale=False).drop(columns="pvalue")
-    t = fit.distribution.ppf(found[:, 0])
-    error = table["std_err"].to_numpy() / fit.distribution.pdf(t)
-    table[["lower", "upper"]] = prediction_limits(fit, t, error, alpha)
+    risks = _averages(fit, lambda s: [s.at({name: v}).risk() for v in values], settings[0][1], None)
+    found = estimates(fit, [replace(risk, separated=risk.value in (0, 1)) for risk in risks])
+    lower, upper = Forecast.of_risks(fit.distribution, *found.to_numpy().T).limits(alpha).T
+    table = found.drop(columns="df").assign(lower=lower, upper=upper)
     return table.set_axis(pd.Index(values, name=name))
 
 
@@ -240,11 +228,11 @@ def summary_effects(fit: Fit) -> tuple[pd.DataFrame, tuple[str, ...]]:
     """Return the average effects that a summary shows, and the variables left out."""
     design, shown_here, left_out = fit.about.design, [], []
     for name, variable in model_variables(fit).items():
-        codes = {factor.expression.code for factor in design.factors_of([name])}
-        beside = {code for term in design.terms if term.factors & codes for code in term.factors}
+        beside = {code for j in terms_reading(design, [name]) for code in design.terms[j].factors}
         sound = all(design.factors[code].rowwise for code in beside)
         if sound and len(variable.values) <= MOST_LEVELS_IN_SUMMARY:
             shown_here.append(name)
         else:
             left_out.append(name)
-    return effects_table(fit, marginal_effects(fit, shown_here)), tuple(left_out)
+    found = effect_estimates(fit, marginal_effects(fit, shown_here))
+    return with_intervals(found, 0.05).assign(df=found["df"]), tuple(left_out)

@@ -1,13 +1,7 @@
-"""Sums of risks and of slopes over rows, with some variables set to other values.
+"""Sums of risks and of slopes over rows, with some variables set to other values."""
 
-Each sum is one vector: its value, its derivatives in the design's coefficients and in the shape,
-and a count of the separated rows.
-"""
-
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,192 +10,137 @@ from .._common.arrays import Array
 from .._common.errors import DataError
 from .._common.words import listing, shown
 from .._data.sample import Part
-from .._formula.design import Design
 from .._formula.expression import Columns
-from .._links.distributions import Distribution, gev
-from .._links.losses import sharp_ends
-from .._solver.blocks import Sums
-from .._tuning.estimate import Estimate
-from .variables import Variable, constant
-
-#: Within this distance of a sharp end of the support, secants stand in for derivatives.
-_SECANT = 0.02
-_SHAPE_STEP = 1e-5
-
-
-@dataclass(frozen=True)
-class Curve:
-    """What a scenario needs of a fit; small enough to send to where the rows are."""
-
-    design: Design
-    estimate: Estimate
-    offset_name: str
-    #: The arguments of `gev`, if the shape was estimated.
-    shape: tuple[float, bool] | None
-
-    @cached_property
-    def coefficients(self) -> Array:
-        return self.estimate.layout.basis.matrix @ self.estimate.solution.beta
+from .columns import Setting, Strips, as_column, set_columns, split, terms_reading
+from .curve import Curve, Local
+from .uncertainty import Quantity
+from .variables import Variable
 
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
+    """Some rows of the sample under a setting."""
+
     curve: Curve
-    x: Array
-    offset: Array | None
+    part: Part
     variables: Columns
     weight: Array
+    setting: Setting = field(default_factory=dict)
+    #: For each set of terms: the other columns, and the linear predictor without those terms.
+    _rest: dict[tuple[int, ...], tuple[Strips, Array]] = field(default_factory=dict)
 
-    def _columns(self, changes: Columns) -> tuple[Array, Array]:
-        design = self.curve.design
-        if not design.factors_of(changes):
-            return np.empty((len(self.x), 0)), np.empty(0, dtype=int)
-        return design.matrix({**self.variables, **changes}, len(self.x), changes)
+    def at(self, setting: Setting) -> "Scenario":
+        return replace(self, setting={**self.setting, **setting}) if setting else self
 
-    def _set(self, values: Mapping[str, Any]) -> tuple[Columns, Array, Array, Array | None]:
-        changes = {name: constant(value, name, len(self.x)) for name, value in values.items()}
-        columns, places = self._columns(changes)
-        if not np.isfinite(columns).all():
-            settings = listing(f"{name} = {shown(value)}" for name, value in values.items())
+    def _without(self, terms: tuple[int, ...]) -> tuple[Strips, Array]:
+        if terms not in self._rest:
+            curve = self.curve
+            outside, inside = split(curve.design, self.part.x, terms)
+            t = self._without(())[1] if terms else curve.estimate.predictor(self.part)
+            self._rest[terms] = outside, t - inside.times(curve.coefficients)
+        return self._rest[terms]
+
+    @cached_property
+    def _predictor(self) -> tuple[Strips, Array]:
+        """The design and the linear predictor."""
+        curve, setting = self.curve, self.setting
+        terms = terms_reading(curve.design, setting)
+        moved = set_columns(curve.design, terms, self.variables, setting)
+        if not all(np.isfinite(values).all() for values, _ in moved.strips):
+            settings = listing(f"{name} = {shown(value)}" for name, value in setting.items())
             raise DataError(f"The formula's terms are not finite at {settings}.")
-        moved = changes.get(self.curve.offset_name)
-        return changes, columns, places, self.offset if moved is None else moved.to_numpy(float)
-
-    def at(self, values: Mapping[str, Any]) -> "Scenario":
-        if not values:
-            return self
-        changes, columns, places, offset = self._set(values)
-        x = self.x.copy(order="K")
-        x[:, places] = columns
-        return replace(self, x=x, offset=offset, variables={**self.variables, **changes})
+        rest, t = self._without(terms)
+        if curve.offset_name in setting:
+            t = t - self.part.offset + np.asarray(setting[curve.offset_name])
+        return rest + moved, t + moved.times(curve.coefficients)
 
     @cached_property
-    def _linear(self) -> Array:
-        return self.curve.estimate.predictor(Part(self.x, self.weight))
+    def _sides(self) -> Array | None:
+        return self.curve.sides(self._predictor[0])
 
-    def _sides(self, x: Array) -> Array | float:
-        """Return 0 for an ordinary row, -1 or 1 for a separated one and NaN for an unknown one."""
-        layout = self.curve.estimate.layout
-        side = 0.0 if layout.separation is None else layout.separation.side(x)
-        return np.where(layout.undetermined(x), np.nan, side)
-
-    def risk(self, values: Mapping[str, Any]) -> Array:
-        curve, estimate = self.curve, self.curve.estimate
-        _, columns, places, offset = self._set(values)
-        t = self._linear + (columns - self.x[:, places]) @ curve.coefficients[places]
-        t = t if offset is None else t + offset
-        risk, density = estimate.distribution.cdf_pdf(t)
-        separated = 0
-        if estimate.layout.basis.null.shape[1]:
-            side = self._sides(self.at(values).x)
-            risk = np.where(side == 0, risk, (side + 1) / 2)
-            density, separated = np.where(side == 0, density, 0.0), int(np.count_nonzero(side))
-        for near, (below, above) in _around_ends(estimate.distribution, t):
-            density[near] = np.where(density[near] > 0, (above - below) / (2 * _SECANT), 0.0)
-        pull = density * self.weight
-        gradient = pull @ self.x
-        gradient[places] = pull @ columns
-        by_shape = pull @ estimate.distribution.shape_shift(t) if curve.shape else 0.0
-        return np.r_[risk @ self.weight, gradient, by_shape, separated]
+    def _settled(self, local: Local) -> Local:
+        """Separated rows do not move with the coefficients, and unknown ones spoil a sum."""
+        return local if self._sides is None else local.times(1 - np.abs(self._sides))
 
     @cached_property
-    def _densities(self) -> tuple[Array, Array, Array, Array]:
-        """Return t, f, and the derivatives of f in t and in the shape."""
-        t = self._linear if self.offset is None else self._linear + self.offset
-        density, bend = _density(self.curve.estimate.distribution, t)
-        by_shape = np.zeros(len(t))
-        if self.curve.shape:
-            xi, reflect = self.curve.shape
-            up, down = (_density(gev(xi + h, reflect), t)[0] for h in (_SHAPE_STEP, -_SHAPE_STEP))
-            by_shape = (up - down) / (2 * _SHAPE_STEP)
-        if self.curve.estimate.layout.basis.null.shape[1]:
-            ordinary = 1 - np.abs(self._sides(self.x))
-            density, bend, by_shape = density * ordinary, bend * ordinary, by_shape * ordinary
-        return t, density, bend, by_shape
+    def _risk(self) -> Local:
+        risk = self._settled(self.curve.risk(self._predictor[1]))
+        return risk if self._sides is None else risk._replace(value=risk.value + (self._sides > 0))
 
     @cached_property
-    def _plain_slope(self) -> Sums:
-        _, density, bend, by_shape = self._densities
-        return density @ self.weight, (bend * self.weight) @ self.x, by_shape @ self.weight
+    def _density(self) -> Local:
+        return self._settled(self.curve.density(self._predictor[1]))
 
-    def _derivative(self, variable: Variable, values: Array) -> tuple[Array, Array]:
+    def _sum(self, local: Local) -> Quantity:
+        gradient = self._predictor[0].total(local.by_t * self.weight, len(self.curve.coefficients))
+        return Quantity(local.value @ self.weight, gradient, local.by_shape @ self.weight)
+
+    def risk(self) -> Quantity:
+        """Return Σ w F(t), whose gradient is Σ w f(t) x."""
+        sides = 0 if self._sides is None else self._sides
+        separated = np.count_nonzero(np.broadcast_to(sides, len(self.weight)))
+        return replace(self._sum(self._risk), separated=separated)
+
+    def _values(self, name: str) -> Array:
+        value = self.setting.get(name, self.variables.get(name))
+        return as_column(value, name, len(self.weight)).to_numpy(float)
+
+    def _change(self, variable: Variable) -> Strips:
         """Differentiate the design's columns, staying inside the range that splines know."""
-        low, high = variable.values
-        spread = (high - low) or 1.0
-        step = 1e-5 * (np.clip(values, 1e-6 * spread, spread) if low >= 0 else spread)
-        step = np.minimum(step, 1e-5 * values) if low > 0 else step
-        centre = values
-        if high > low:
-            inside = (values >= low) & (values <= high)
-            centre = np.where(
-                inside, np.clip(values, low + 1.01 * step, high - 1.01 * step), values
-            )
+        design, name = self.curve.design, variable.name
+        terms = terms_reading(design, [name])
+        codes = [code for term in terms for code in design.terms[term].factors]
+        if len(codes) == 1 and design.factors[codes[0]].expression.bare:
+            return Strips([(np.ones((1, 1)), design.term_columns[terms[0]])])
+        if not terms:
+            return Strips([])
+        values = self._values(name)
+        step, (low, high) = variable.step(values), variable.values
+        inside = (low < high) & (values >= low) & (values <= high)
+        centre = np.where(inside, np.clip(values, low + 1.01 * step, high - 1.01 * step), values)
         up, down = centre + step, centre - step
-        (above, places), (below, _), (middle, _) = (
-            self._columns({variable.name: pd.Series(side)}) for side in (up, down, centre)
+        sides = (
+            set_columns(design, terms, self.variables, {**self.setting, name: pd.Series(side)})
+            for side in (up, down, centre)
         )
-        # The slope of the parabola through the three points.
-        bend = (above - 2 * middle + below) * ((values - centre) / step**2)[:, None]
-        # A value that is missing, and that the formula fills in, has no slope.
-        return np.nan_to_num((above - below) / (up - down)[:, None] + bend), places
+        strips = []
+        for (above, places), (below, _), (middle, _) in zip(
+            *(s.strips for s in sides), strict=True
+        ):
+            # The slope of the parabola through the three points.
+            bend = (above - 2 * middle + below) * ((values - centre) / step**2)[:, None]
+            # A value that is missing, and that the formula fills in, has no slope.
+            strips.append((np.nan_to_num((above - below) / (up - down)[:, None] + bend), places))
+        return Strips(strips)
 
-    def slope(self, variable: Variable, method: str = "dydx") -> Array:
-        """Sum the derivative of the risk, or an elasticity: "dyex", "eydx" or "eyex"."""
-        curve, name, layout = self.curve, variable.name, self.curve.estimate.layout
-        design, is_offset = curve.design, name == curve.offset_name
-        codes = {factor.expression.code for factor in design.factors_of([name])}
-        terms = [j for j, term in enumerate(design.terms) if term.factors & codes]
-        alone = len(terms) == 1 and len(factors := design.terms[terms[0]].factors) == 1
-        if alone and design.factors[min(factors)].expression.bare and not is_offset:
-            places = design.term_columns[terms[0]]
-            change = np.ones((1, 1))
-        else:
-            values = self.variables[name].to_numpy(float) if codes else np.zeros(len(self.x))
-            change, places = self._derivative(variable, values)
-        if layout.basis.null[places].any():
-            moved = np.zeros((len(change), len(curve.coefficients)))
-            moved[:, places] = change
-            loose = np.abs(moved @ layout.basis.null) > 1e-6 * (abs(moved) @ abs(layout.basis.null))
-            if (loose.any(axis=1) & (self._densities[1] != 0)).any():
-                return np.full(len(curve.coefficients) + 3, np.nan)
-        rate = change @ curve.coefficients[places] + is_offset
-        if len(change) == 1 and method == "dydx":
-            density, bend, by_shape = self._plain_slope
-            gradient = bend * rate
-            gradient[places] += density * change[0]
-            return np.r_[density * rate, gradient, by_shape * rate, 0]
-        t, densities, bends, by_shapes = self._densities
-        weight = self.weight
+    @cached_property
+    def _density_sum(self) -> Quantity:
+        return self._sum(self._density)
+
+    def slope(self, variable: Variable, method: str = "dydx") -> Quantity:
+        """Return Σ w dF/dv for a variable v, or the sum of an elasticity.
+
+        With r = dt/dv = β'dx/dv, a row's slope is f r and its gradient f' r x + f dx/dv. The
+        methods "dyex" and "eyex" multiply it by v, and "eydx" and "eyex" divide it by F.
+        """
+        curve, density, change = self.curve, self._density, self._change(variable)
+        if self._sides is not None and (curve.undetermined(change) & (density.value != 0)).any():
+            return self._density_sum * np.nan
+        rate = change.times(curve.coefficients) + (variable.name == curve.offset_name)
         if method.endswith("ex"):
-            weight = weight * self.variables[name].to_numpy(float)
+            density = density.times(self._values(variable.name))
         if method.startswith("ey"):
-            distribution = curve.estimate.distribution
-            risk = distribution.cdf(t)
-            if not risk.all():
-                raise DataError(f"method={method!r} is undefined: some risks are exactly 0.")
-            densities = densities / risk
-            bends = bends / risk - densities**2
-            shift = distribution.shape_shift(t) if curve.shape else 0.0
-            by_shapes = by_shapes / risk - densities**2 * shift
-        gradient = (bends * rate * weight) @ self.x
-        gradient[places] += ((densities * weight)[:, None] * change).sum(axis=0)
-        return np.r_[densities * rate @ weight, gradient, by_shapes * rate @ weight, 0]
+            density = _over_risk(density, curve.risk(self._predictor[1]), method)
+        # Plain columns share one sum, which makes their effects all but free.
+        plain = len(rate) == 1 and method == "dydx"
+        total = self._density_sum * rate[0] if plain else self._sum(density.times(rate))
+        through_rate = change.total(density.value * self.weight, len(curve.coefficients))
+        return replace(total, gradient=total.gradient + through_rate)
 
 
-def _around_ends(distribution: Distribution, t: Array) -> list[tuple[Array, tuple[Array, Array]]]:
-    """List the rows near each sharp end, with the CDF a little to either side of them."""
-    found = []
-    for _, end in sharp_ends(distribution):
-        if len(near := np.flatnonzero(np.abs(t - end) < _SECANT)):
-            below, above = (distribution.cdf(t[near] + step) for step in (-_SECANT, _SECANT))
-            found.append((near, (below, above)))
-    return found
-
-
-def _density(distribution: Distribution, t: Array) -> tuple[Array, Array]:
-    """Return f and f', smoothed where one row on a sharp end would swamp an average."""
-    density, bend = distribution.pdf(t), distribution.pdf_slope(t)
-    for near, (below, above) in _around_ends(distribution, t):
-        density[near] = (above - below) / (2 * _SECANT)
-        bend[near] = (above + below - 2 * distribution.cdf(t[near])) / _SECANT**2
-    return density, bend
+def _over_risk(local: Local, risk: Local, method: str) -> Local:
+    if not risk.value.all():
+        raise DataError(f"method={method!r} is undefined: some risks are exactly 0.")
+    ratio = local.value / risk.value
+    by_t, by_shape = local.by_t - ratio * risk.by_t, local.by_shape - ratio * risk.by_shape
+    return Local(ratio, by_t / risk.value, by_shape / risk.value)

@@ -13,7 +13,7 @@ from .._common.errors import DataError
 from .._common.words import listing, shown, suggestion
 from .._data.from_formula import take_columns
 from .._data.sample import Part
-from .._formula.columns import is_labels, level_counts, plain
+from .._formula.columns import is_labels, level_counts
 from .._formula.design import Factor
 from .._formula.expression import Columns
 from .._inference.fit import Fit, remembered
@@ -31,6 +31,13 @@ class Variable:
     kind: str
     #: The levels, or else the least and the greatest value.
     values: tuple[Any, ...]
+
+    def step(self, values: Array) -> Array:
+        """Return a step for differences at each value; a positive variable's stays positive."""
+        low, high = self.values
+        spread = (high - low) or 1.0
+        step = 1e-5 * (np.clip(values, 1e-6 * spread, spread) if low >= 0 else spread)
+        return np.minimum(step, 1e-5 * values) if low > 0 else step + 0 * values
 
 
 def _survey(column: pd.Series) -> list[tuple[list[Any], bool]]:
@@ -141,11 +148,6 @@ def checked_value(variable: Variable, value: Any) -> Any:
     if not isinstance(value, Real | np.bool_) or not np.isfinite(float(value)):
         raise DataError(f"{variable.name} must be set to a finite number, not {value!r}.")
     return value if isinstance(value, int) and not isinstance(value, bool) else float(value)
-
-
-def constant(value: Any, name: str, rows: int) -> pd.Series:
-    one = plain(pd.Series([value]), name)
-    return pd.Series(one.array.take(np.zeros(rows, dtype=int)), name=name, copy=False)
 
 
 def typical_values(fit: Fit, centre: str, rows: Array | None = None) -> dict[str, Any]:
