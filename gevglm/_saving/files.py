@@ -1,4 +1,4 @@
-"""Save and load, in a versioned format."""
+"""Save, load and copy."""
 
 import os
 import pickle
@@ -6,77 +6,65 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, ClassVar
+from typing import IO, Any
 
 from .._common.alerts import warn
-from .._common.findings import Finding
-from .._common.words import listing
-from .state import Decoder, Encoder
-
-FORMAT_VERSION = 1
+from .._common.files import write_whole
+from .._common.findings import Kind
+from . import format_1
+from .record import VERSION
+from .state import PROTOCOL, NewerFileError, Public, Reader, Writer, independent_copy
 
 File = str | os.PathLike[str] | IO[bytes]
 
+_LOST_NAMES = Kind(
+    "saving",
+    "warning",
+    "The formula uses {names:shown}, which could not be restored. Summaries work, but new data "
+    "and effects need it.",
+    "Supply it: gevglm.load(path, namespace={{{names[0]!r}: {names[0]}}}).",
+)
+_LOST_LABELS = Kind(
+    "saving",
+    "warning",
+    "The labels {labels:shown} are of a class that could not be restored, and are now text.",
+    "Give them as text in new data.",
+)
 
-class Saveable:
-    """A public object that pickles as plain, versioned state."""
 
-    #: The attributes that are saved. They and the class's name are part of the format.
-    _saved: ClassVar[tuple[str, ...]]
-    _classes: ClassVar[dict[str, type["Saveable"]]] = {}
-
-    def __init_subclass__(cls) -> None:
-        Saveable._classes.setdefault(cls.__name__, cls)
-
-    def _before_saving(self) -> None:
-        """Work out what could not be once the object is loaded."""
+class Saveable(Public):
+    """A public object that pickles as a versioned record."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (FORMAT_VERSION, _Encoder()(self))
+        return _restore, (VERSION, Writer()(self))
+
+    # Without these two, a copy would be pickled, and lose all that a file does.
+    def __copy__(self) -> Any:
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self))
+        return copy
+
+    def __deepcopy__(self, seen: dict[int, Any]) -> Any:
+        return independent_copy(self, seen)
 
     def save(self, fname: File) -> None:
         """Write to a path or a binary file, for `gevglm.load` or ``pickle.load``."""
-        saved = pickle.dumps(self)  # first, so that a failure leaves an older file whole
+        saved = pickle.dumps(self, PROTOCOL)
         if isinstance(fname, str | os.PathLike):
-            Path(fname).expanduser().write_bytes(saved)
+            write_whole(fname, saved)
         else:
             fname.write(saved)
 
 
-class _Encoder(Encoder):
-    def encode(self, value: Any) -> Any:
-        if not isinstance(value, Saveable):
-            return super().encode(value)
-        value._before_saving()
-        ours = next(kind for kind in type(value).__mro__ if kind.__module__.startswith("gevglm."))
-        contents = {name: getattr(value, name) for name in value._saved}
-        return {"@": "public", "class": ours.__name__, "contents": self(contents)}
-
-
-class _Decoder(Decoder):
-    def decode(self, tag: str, state: Mapping[str, Any]) -> Any:
-        if tag != "public":
-            return super().decode(tag, state)
-        restored = object.__new__(Saveable._classes[state["class"]])
-        vars(restored).update(self(state["contents"]))
-        return restored
-
-
-def _restore(version: int, state: Any, namespace: Mapping[str, Any] | None = None) -> Any:
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"This was saved in format version {version} by a newer gevglm; this one reads up to "
-            f"version {FORMAT_VERSION}. Upgrade gevglm."
-        )
-    decoder = _Decoder(namespace or {})
-    restored = decoder(state)
-    if lost := list(dict.fromkeys(decoder.lost)):
-        message = (
-            f"The formula uses {listing(map(repr, lost))}, which could not be restored. "
-            "Summaries work, but new data and effects need it."
-        )
-        advice = f"Supply it: gevglm.load(path, namespace={{{lost[0]!r}: {lost[0]}}})."
-        warn([Finding.worded("saving", "warning", message, advice)])
+def _restore(version: int, record: Any, namespace: Mapping[str, Any] | None = None) -> Any:
+    if version > VERSION:
+        raise NewerFileError(f"in format {version}; this one reads up to format {VERSION}")
+    reader = Reader(namespace or {})
+    restored = reader(format_1.Migration()(record) if version == 1 else record)
+    if reader.lost_names:
+        warn([_LOST_NAMES(names=list(dict.fromkeys(reader.lost_names)))])
+    if reader.lost_labels:
+        warn([_LOST_LABELS(labels=list(dict.fromkeys(reader.lost_labels)))])
     return restored
 
 
@@ -104,7 +92,7 @@ def load(path: File, namespace: Mapping[str, Any] | None = None) -> Any:
     0.25
     """
 
-    class Unpickler(pickle.Unpickler):
+    class Unpickler(format_1.Unpickler):
         def find_class(self, module: str, name: str) -> Any:
             found = super().find_class(module, name)
             return partial(found, namespace=namespace) if found is _restore else found

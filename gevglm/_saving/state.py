@@ -1,209 +1,171 @@
-"""Internal objects to and from plain data that names no class by its place in the package.
-
-A tag and the fields of its class are part of the saved format: to change either, raise the
-version in ``_api/saving.py`` and add a migration there.
-"""
+"""Write objects as a record, and read them back, by the tables of `record` and `values`."""
 
 import pickle
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from importlib import import_module
+from io import BytesIO
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from .._checks.diagnostics import diagnosis
-from .._common import findings
 from .._common.errors import DataError
-from .._data import response, sample, source
-from .._effects import variables
-from .._effects.effects import summary_effects
-from .._formula import design, expression
-from .._inference import covariance, covariance_choice, criteria, dependence, shape_test
+from .._data.sample import MemorySample, Sample
+from .._formula.expression import Expression, Lost
 from .._inference.fit import Fit
-from .._inference.hypotheses import logit_test, row_identity
-from .._inference.profile import is_irregular, profile_limits, profile_table
-from .._links import adapter as link
-from .._links import distributions
-from .._resampling import bootstrap, held_out, selection, validation
-from .._solver import basis, newton, problem, separation
-from .._tuning import estimate
+from .._links.adapter import LinkAsFrozen
+from .._links.distributions import Foreign
+from .format_1 import Unpickler
+from .record import ENTRIES, FORGOTTEN, PUBLIC, REMEMBERED, TAG
+from .rows import only_used_columns, without_rows
+from .values import FORMS
 
-_TAG = "@"
-_CLASSES: dict[str, type] = {
-    "about": sample.About,
-    "basis": basis.Basis,
-    "cells": sample.Cells,
-    "clusters": dependence.Clusters,
-    "coding": design.Coding,
-    "coefficient limits": shape_test.CoefficientLimits,
-    "covariance choice": covariance_choice.CovarianceChoice,
-    "design": design.Design,
-    "draws": bootstrap.Draws,
-    "dyads": dependence.Dyads,
-    "estimate": estimate.Estimate,
-    "expression": expression.Expression,
-    "factor": design.Factor,
-    "finding": findings.Finding,
-    "fit": Fit,
-    "kind": findings.Kind,
-    "foreign": distributions.Foreign,
-    "gev": distributions.GEV,
-    "held out": held_out.HeldOut,
-    "lags": dependence.Lags,
-    "layout": problem.Layout,
-    "link as frozen": link.LinkAsFrozen,
-    "logistic": distributions.Logistic,
-    "measures": criteria.Measures,
-    "neighbours": dependence.Neighbours,
-    "normal": distributions.Normal,
-    "part": sample.Part,
-    "ranking": selection.Ranking,
-    "recipe": covariance.Recipe,
-    "reflected": distributions.Reflected,
-    "response": response.Response,
-    "sample": sample.MemorySample,
-    "sandwich": covariance.Sandwich,
-    "separation": separation.Separation,
-    "settings": estimate.Settings,
-    "solution": newton.Solution,
-    "source": source.Source,
-    "term": design.Term,
-    "validation": validation.Validation,
-    "variable": variables.Variable,
-}
-_TAGS = {kind: tag for tag, kind in _CLASSES.items()}
+PROTOCOL = 4
+_BUILT_IN = {type(None), bool, int, float, str, bytes}
+_NAMES = {kind: name for name, (kind, _) in ENTRIES.items()}
+_SAVED_AS = {key: name for name, key in REMEMBERED.items()}
+#: Every formula knows these names.
+_GIVEN = {("np", id(np)), ("pd", id(pd))}
+
+Entry = dict[str, Any]
 
 
-def without_rows(fit: Fit) -> Fit:
-    """Work out all that summaries need, and return the fit with no row-level data."""
-    if fit.sample is None:
-        return fit
-    with fit.sample.progress("Summarising"):
-        for need in (diagnosis, row_identity, criteria.gic):
-            need(fit)
-        (criteria.deviance if fit.settings.likelihood else criteria.mean_loss)(fit)
-        profile_limits(fit, 0.05)
-        if fit.shape_estimated:
-            profile_table(fit)
-            is_irregular(fit)
-        with suppress(DataError):  # a function of the formula may have been lost
-            summary_effects(fit)
-        with suppress(DataError):  # a saturated model has no test
-            logit_test(fit)
-    # The extremes of each variable are values of single rows.
-    known = {key: value for key, value in fit.known.items() if key != ("variables",)}
-    return replace(fit, sample=None, choice=fit.choice.without_rows(), known=known)
+class Public:
+    """An object that users can save, and that `record.PUBLIC` lists."""
+
+    classes: ClassVar[dict[str, type["Public"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith("gevglm."):
+            Public.classes[cls.__name__] = cls
+
+    def _before_saving(self) -> None:
+        """Work out what could not be once the object is loaded."""
 
 
-def _only_used_columns(rows: sample.MemorySample) -> sample.MemorySample:
-    rows.check_unchanged()
-    frame = rows.source.frame
-    used = frame.loc[:, frame.columns.isin([*rows.used, *rows.about.extras.values()])]
-    return replace(rows, source=replace(rows.source, frame=used), borrowed=None)
+class NewerFileError(ValueError):
+    def __init__(self, what: str) -> None:
+        super().__init__(f"This was saved by a newer gevglm, {what}. Upgrade gevglm.")
 
 
-def _column(values: Any) -> dict[str, Any]:
-    """Describe a Series' or an Index's values; pandas' own pickles change between versions."""
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        coded = values.array
-        levels = _column(coded.categories)
-        return {"codes": np.asarray(coded.codes), "levels": levels, "ordered": coded.ordered}
-    if isinstance(values.dtype, np.dtype):
-        return {"values": np.asarray(values)}
-    dtype = "object" if str(values.dtype) == "str" else str(values.dtype)
-    return {"values": np.where(pd.isna(values), None, values.astype(object)), "dtype": dtype}
+@dataclass(frozen=True)
+class _Users:
+    """Something of the user's, which a `namespace` can stand in for under its name."""
+
+    name: str
+    value: Any
 
 
-def _from_column(state: Mapping[str, Any]) -> Any:
-    if "codes" in state:
-        levels = pd.Index(_from_column(state["levels"]), tupleize_cols=False)
-        return pd.Categorical.from_codes(state["codes"], levels, state["ordered"])
-    if state.get("dtype", "object") == "object":
-        return state["values"]
-    return pd.array(state["values"], dtype=state["dtype"])
+def _unlisted(value: Any, keys: Mapping[str, str]) -> dict[str, str]:
+    names = getattr(value, "_saved", None) or getattr(value, "_fields", ())
+    names = [each.name for each in fields(value)] if is_dataclass(value) else names
+    return {k: f for k, f in keys.items() if hasattr(value, f)} | {
+        name: name for name in names if name not in keys.values()
+    }
 
 
-def _index(index: pd.Index) -> dict[str, Any]:
-    levels = [_column(index.get_level_values(level)) for level in range(index.nlevels)]
-    return {"names": list(index.names), "levels": levels}
+def _is_ours(value: Any) -> bool:
+    ours = type(value).__module__.startswith("gevglm.")
+    return ours and (is_dataclass(value) or isinstance(value, tuple))
 
 
-def _from_index(state: Mapping[str, Any]) -> pd.Index:
-    levels = [_from_column(level) for level in state["levels"]]
-    if len(levels) > 1:
-        return pd.MultiIndex.from_arrays(levels, names=state["names"])
-    return pd.Index(levels[0], name=state["names"][0], tupleize_cols=False)
+def _distribution(frozen: Any) -> Any:
+    if isinstance(frozen, LinkAsFrozen):
+        return LinkAsFrozen(_Users("link", frozen.link))
+    return frozen if _is_scipys(frozen) else _Users("link", frozen)
 
 
-def _users(name: str, value: Any) -> dict[str, Any]:
-    """Wrap something of the user's, so that failing to restore it loses nothing else."""
-    if isinstance(value, ModuleType):
-        return {_TAG: "module", "name": name, "module": value.__name__}
-    try:
-        pickled = None if value is expression.Lost else pickle.dumps(value)
-    except (pickle.PicklingError, AttributeError, TypeError):
-        pickled = None
-    return {_TAG: "user's", "name": name, "pickle": pickled}
+def _is_scipys(value: Any) -> bool:
+    family = getattr(value, "dist", None)
+    return isinstance(family, stats.rv_continuous) and (
+        type(getattr(stats, family.name, None)) is type(family)
+    )
 
 
-def _distribution(value: distributions.Foreign) -> Any:
-    frozen: Any = value.frozen
-    if isinstance(frozen, link.LinkAsFrozen):
-        return {_TAG: _TAGS[link.LinkAsFrozen], "link": _users("link", frozen.link)}
-    name = frozen.dist.name
-    if type(getattr(stats, name, None)) is type(frozen.dist):
-        return {_TAG: "scipy", "name": name, "args": frozen.args, "kwds": frozen.kwds}
-    return _users("link", frozen)
+def _as_saved(value: Any) -> Any:
+    """Leave out what a file does not keep, and mark what is the user's own."""
+    if isinstance(value, MemorySample):
+        return only_used_columns(value)
+    if isinstance(value, Sample):
+        return None
+    if isinstance(value, Fit):
+        fit = value if isinstance(value.sample, MemorySample) else without_rows(value)
+        kept = ((key, value) for key, value in fit.known.items() if key[0] not in FORGOTTEN)
+        known = {(_SAVED_AS.get(key, key), *rest): value for (key, *rest), value in kept}
+        return replace(fit, known=known)
+    if isinstance(value, Expression):
+        own = {k: _Users(k, v) for k, v in value.namespace.items() if (k, id(v)) not in _GIVEN}
+        return replace(value, namespace=own)
+    if isinstance(value, Foreign):
+        return replace(value, frozen=_distribution(value.frozen))
+    return value
+
+
+def _pickled(value: Any) -> Entry:
+    entry = {TAG: "pickle", "data": None, "text": str(value)}
+    # Pickling somebody's object can raise anything.
+    with suppress(Exception):
+        entry["data"] = None if value is Lost else pickle.dumps(value, PROTOCOL)
+    return entry
 
 
 @dataclass
-class Encoder:
+class Writer:
     #: Keeps shared objects shared; it holds them too, so that no id is used twice.
     seen: dict[int, tuple[Any, Any]] = field(default_factory=dict)
 
     def __call__(self, value: Any) -> Any:
+        if type(value) in _BUILT_IN:
+            return value
         if id(value) not in self.seen:
-            self.seen[id(value)] = value, self.encode(value)
+            self.seen[id(value)] = value, self._write(value)
         return self.seen[id(value)][1]
 
-    def encode(self, value: Any) -> Any:
+    def _entry(self, name: str, parts: Mapping[str, Any]) -> Entry:
+        return {TAG: name} | {key: self(part) for key, part in parts.items()}
+
+    def _fields(self, name: str, value: Any, keys: Mapping[str, str]) -> Entry:
+        keys = _unlisted(value, keys)
+        return self._entry(name, {key: getattr(value, held) for key, held in keys.items()})
+
+    def _write(self, value: Any) -> Any:
+        value = _as_saved(value)
+        if value is None:
+            return None
         if type(value) in (list, tuple):
             return type(value)(map(self, value))
-        if type(value) is dict:
-            return {_TAG: "dict", "items": [(key, self(item)) for key, item in value.items()]}
-        if isinstance(value, pd.DataFrame):
-            columns = [_column(column) for _, column in value.items()]
-            axes = [_index(axis) for axis in value.axes]
-            return {_TAG: "frame", "axes": axes, "columns": columns}
-        if isinstance(value, sample.MemorySample):
-            value = _only_used_columns(value)
-        elif isinstance(value, sample.Sample):
-            return None
-        elif isinstance(value, Fit) and not isinstance(value.sample, sample.MemorySample):
-            value = without_rows(value)
-        if not is_dataclass(value):
-            return value
-        state = {each.name: getattr(value, each.name) for each in fields(value)}
-        special = {}
-        if isinstance(value, expression.Expression):
-            items = [(name, _users(name, item)) for name, item in state.pop("namespace").items()]
-            special["namespace"] = {_TAG: "dict", "items": items}
-        elif isinstance(value, distributions.Foreign):
-            state.pop("frozen")
-            special["frozen"] = _distribution(value)
-        return {_TAG: _TAGS[type(value)], **{k: self(v) for k, v in state.items()}, **special}
+        if name := _NAMES.get(type(value)):
+            return self._fields(name, value, ENTRIES[name][1])
+        if isinstance(value, Public):
+            value._before_saving()
+            name = next(k.__name__ for k in type(value).__mro__ if k in Public.classes.values())
+            return self._fields(name, value, PUBLIC.get(name, {}))
+        if isinstance(value, _Users):
+            return self._entry("user's", vars(value))
+        if _is_ours(value):
+            return self._fields(f"{type(value).__module__}:{type(value).__name__}", value, {})
+        for name, form in FORMS.items():
+            if form.fits(value):
+                return self._entry(name, form.parts(value))
+        if isinstance(value, ModuleType):
+            return {TAG: "module", "name": value.__name__}
+        if _is_scipys(value):
+            parts = {"name": value.dist.name, "args": value.args, "kwds": value.kwds}
+            return self._entry("scipy", parts)
+        return _pickled(value)
 
 
 @dataclass
-class Decoder:
-    #: The user's stand-ins for what the state cannot restore.
-    namespace: Mapping[str, Any]
-    lost: list[str] = field(default_factory=list)
+class Reader:
+    #: The user's stand-ins for what the record cannot restore; None within a user's own value.
+    namespace: Mapping[str, Any] | None
+    #: Names that a formula uses, and labels, that could not be restored.
+    lost_names: list[str] = field(default_factory=list)
+    lost_labels: list[str] = field(default_factory=list)
     seen: dict[int, Any] = field(default_factory=dict)
 
     def __call__(self, state: Any) -> Any:
@@ -212,40 +174,88 @@ class Decoder:
         if type(state) is not dict:
             return state
         if id(state) not in self.seen:
-            self.seen[id(state)] = self.decode(state[_TAG], state)
+            self.seen[id(state)] = self._read(state)
         return self.seen[id(state)]
 
-    def _users(self, state: Mapping[str, Any]) -> Any:
-        name = state["name"]
-        if name in self.namespace:
+    def _users(self, name: str, state: Any) -> Any:
+        if self.namespace and name in self.namespace:
             return self.namespace[name]
         # Importing or unpickling somebody's code can raise anything.
         with suppress(Exception):
-            if "module" in state:
-                return import_module(state["module"])
-            return pickle.loads(state["pickle"])
-        self.lost.append(name)
-        return expression.Lost
+            return Reader(None)(state)
+        self.lost_names.append(name)
+        return Lost
 
-    def decode(self, tag: str, state: Mapping[str, Any]) -> Any:
-        if tag == "dict":
-            return {key: self(item) for key, item in state["items"]}
-        if tag == "frame":
-            index, names = map(_from_index, state["axes"])
-            columns = dict(enumerate(map(_from_column, state["columns"])))
-            return pd.DataFrame(columns, index).set_axis(names, axis=1)
-        if tag == "scipy":
-            return getattr(stats, state["name"])(*state["args"], **state["kwds"])
-        if tag in ("module", "user's"):
-            return self._users(state)
-        values = {name: self(value) for name, value in state.items() if name != _TAG}
-        if any(value is expression.Lost for value in values.values()):
-            raise DataError(
-                "The saved fit has a link of your own, whose class could not be imported. Supply "
-                "it: gevglm.load(path, namespace={'link': your_link})."
-            )
-        if tag == "finding" and "message" in values:
-            return findings.Finding.worded(**values)
-        if tag == "fit" and "sandwich" not in values:
-            values |= {key: values["known"].pop((key,)) for key in ("sandwich", "findings")}
-        return _CLASSES[tag](**values)
+    def _unpickled(self, data: bytes, text: str) -> Any:
+        try:
+            return Unpickler(BytesIO(data)).load()
+        except Exception:
+            if self.namespace is None:
+                raise
+        self.lost_labels.append(text)
+        return text
+
+    def _read(self, state: Entry) -> Any:
+        name = state[TAG]
+        if name == "user's":
+            return self._users(state["name"], state["value"])
+        parts = {key: self(part) for key, part in state.items() if key != TAG}
+        if name in FORMS:
+            return FORMS[name].build(**parts)
+        if name == "module":
+            return import_module(parts["name"])
+        if name == "scipy":
+            return getattr(stats, parts["name"])(*parts["args"], **parts["kwds"])
+        if name == "pickle":
+            return self._unpickled(**parts)
+        return _built(name, parts)
+
+
+def _built(name: str, parts: Entry) -> Any:
+    if any(part is Lost for part in parts.values()):
+        raise DataError(
+            "The saved fit has a link of your own, whose class could not be imported. Supply "
+            "it: gevglm.load(path, namespace={'link': your_link})."
+        )
+    if ":" in name:
+        return getattr(import_module(name.split(":")[0]), name.split(":")[1])(**parts)
+    if name in Public.classes:
+        kind, keys = Public.classes[name], PUBLIC.get(name, {})
+    elif name in ENTRIES:
+        kind, keys = ENTRIES[name]
+    else:
+        raise NewerFileError(f"with an entry {name!r}")
+    if kind is Fit:
+        known = parts["remembered"].items()
+        parts["remembered"] = {(REMEMBERED.get(key, key), *rest): v for (key, *rest), v in known}
+    held = {keys.get(key, key): part for key, part in parts.items()}
+    if issubclass(kind, Public):
+        restored = object.__new__(kind)
+        vars(restored).update(held)
+        return restored
+    held = {each.name: held[each.name] for each in fields(kind) if each.name in held}
+    return kind(**held)
+
+
+def independent_copy(value: Any, seen: dict[int, Any]) -> Any:
+    """Copy all that a file would hold. Functions, modules and Dask frames are shared."""
+    if id(value) not in seen:
+        seen[id(value)] = _copied(value, seen)
+    return seen[id(value)]
+
+
+def _copied(value: Any, seen: dict[int, Any]) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(independent_copy(item, seen) for item in value)
+    if type(value) is dict:
+        return {key: independent_copy(item, seen) for key, item in value.items()}
+    if isinstance(value, Public):
+        copy = object.__new__(type(value))
+        vars(copy).update(_copied(vars(value), seen))
+        return copy
+    if type(value) in _NAMES:
+        held = {each.name: getattr(value, each.name) for each in fields(value)}
+        return type(value)(**_copied(held, seen))
+    if isinstance(value, np.ndarray):
+        return value.copy("K")
+    return value.copy() if isinstance(value, pd.DataFrame | pd.Series) else value

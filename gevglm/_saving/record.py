@@ -1,0 +1,150 @@
+"""The vocabulary of a saved file: every entry, its keys, and what they are in the code.
+
+A file is a pickle of ``gevglm._restore(version, record)``. The record holds only None, booleans,
+numbers, text, bytes, tuples, lists and dicts. Each dict is an entry, named under its key "@".
+This module lists the entries for our own classes, and `values` those for arrays and tables.
+
+The names on the left are in users' files, and never change. A key is written ``key`` if the field
+has the same name, and else ``key=field``: that is all that a rename in the code needs. A new field
+needs a new key and a default, which older files then get. Any other change needs a new version,
+and a migration such as `format_1`.
+"""
+
+from .._common.findings import Finding, Kind
+from .._data.response import Response
+from .._data.sample import About, Cells, MemorySample, Part
+from .._data.source import Source
+from .._formula.design import Coding, Design, Factor, Grouping, Smooth, Term
+from .._formula.expression import Expression
+from .._inference.covariance import Recipe, Sandwich
+from .._inference.covariance_choice import CovarianceChoice
+from .._inference.criteria import Measures
+from .._inference.dependence import Clusters, Dyads, Lags, Neighbours
+from .._inference.fit import Fit
+from .._inference.shape_test import CoefficientLimits
+from .._links.adapter import LinkAsFrozen
+from .._links.distributions import GEV, Foreign, Logistic, Normal, Reflected
+from .._resampling.bootstrap import Draws
+from .._resampling.held_out import HeldOut
+from .._resampling.selection import Ranking
+from .._resampling.validation import Validation
+from .._solver.basis import Basis
+from .._solver.newton import Solution
+from .._solver.problem import Layout
+from .._solver.separation import Separation
+from .._tuning.estimate import Estimate, Settings
+
+VERSION = 2
+TAG = "@"
+
+
+def _keys(text: str) -> dict[str, str]:
+    return {word.partition("=")[0]: word.rpartition("=")[2] for word in text.split()}
+
+
+_MODEL = _keys("about=_about sample=_sample link=_link distribution=_distribution")
+
+#: What users save, by the name of its public class.
+PUBLIC = {
+    "FenchelYoung": _MODEL,
+    "MaximumLikelihood": _MODEL,
+    "Results": _keys("fit=_fit model"),
+    "Profile": _keys("fit=_fit"),
+    "Comparison": _keys("results"),
+    "Selection": _keys("ranking=_ranking results"),
+    "CrossValidation": _keys("validation=_validation"),
+    "Bootstrap": _keys(
+        "draws=_draws estimates=_estimates names=_names label=_label "
+        "shape_estimated=_shape_estimated"
+    ),
+}
+
+_ENTRIES: dict[str, tuple[type, str]] = {
+    # A fit
+    "fit": (
+        Fit,
+        "about settings estimate covariance_choice=choice use_t sample covariance=sandwich "
+        "findings remembered=known",
+    ),
+    "settings": (
+        Settings,
+        "likelihood distribution reflect xi_bounds bias_reduction ridge penalised xi_criterion "
+        "maxiter",
+    ),
+    "estimate": (
+        Estimate,
+        "layout distribution solution ridge other_optima=rivals finite_separation=tamed tuning",
+    ),
+    "solution": (Solution, "beta value converged iterations patched hessian"),
+    "layout": (Layout, "basis separation start=guide subsample_is_sound=pilot_is_sound"),
+    "basis": (Basis, "kept rotation null scale"),
+    "separation": (Separation, "direction basis rows"),
+    "finding": (Finding, "kind facts fits"),
+    "kind": (Kind, "topic level message advice"),
+    # Links
+    "gev": (GEV, "xi"),
+    "logistic": (Logistic, ""),
+    "normal": (Normal, ""),
+    "reflected": (Reflected, "base"),
+    "foreign": (Foreign, "frozen label"),
+    "link as frozen": (LinkAsFrozen, "link"),
+    # What the formula learnt
+    "design": (Design, "factors terms formula constant smooths groupings"),
+    "smooth": (Smooth, "label columns penalised variables k by"),
+    "grouping": (Grouping, "label variables levels random slope"),
+    "term": (Term, "name pieces"),
+    "coding": (Coding, "factor labels contrast"),
+    "factor": (Factor, "expression levels width rowwise"),
+    "expression": (Expression, "code columns namespace learnt categories"),
+    "response": (Response, "name kind event event_keys"),
+    # The rows
+    "about": (
+        About,
+        "design response rows count events dropped extras prevalence findings labelled named",
+    ),
+    "sample": (MemorySample, "about extent part source used borrowed"),
+    "part": (Part, "x y offset count importance outcome_factors effort codes loadings"),
+    "source": (Source, "frame kept indexed"),
+    "cells": (Cells, "codes keys"),
+    # Inference
+    "covariance choice": (CovarianceChoice, "recipe description keywords cells findings"),
+    "recipe": (Recipe, "kind dependence expected_information fix factor"),
+    "clusters": (Clusters, "ways correction"),
+    "dyads": (Dyads, "members"),
+    "neighbours": (Neighbours, "points cutoff bartlett spherical"),
+    "lags": (Lags, "series period weights correction counts_periods"),
+    "sandwich": (Sandwich, "given_shape joint units indefinite fell_back unseen"),
+    "coefficient limits": (CoefficientLimits, "limits cut_short"),
+    "measures": (Measures, "loglike brier impossible impossible_rows outside"),
+    # Resampling
+    "draws": (Draws, "values failures description seed findings"),
+    "held out": (HeldOut, "y weight units count"),
+    "validation": (
+        Validation,
+        "description held_out probabilities scores differences baselines predictions folds "
+        "findings",
+    ),
+    "ranking": (Ranking, "criterion fits table validation findings"),
+}
+ENTRIES = {name: (kind, _keys(keys)) for name, (kind, keys) in _ENTRIES.items()}
+
+#: What a fit has worked out, and its key in `remembered`.
+REMEMBERED = {
+    "design effect": "design effect",
+    "deviance": "deviance",
+    "diagnosis": "diagnosis",
+    "effective units": "effective units",
+    "flat": "flat",
+    "gic": "gic",
+    "identity": "identity",
+    "irregular": "irregular",
+    "logit statistic": "logit statistic",
+    "loss": "loss",
+    "measures": "measures",
+    "profile limits": "profile limits",
+    "profile table": "profile table",
+    "shape interval": "shape interval",
+    "summary effects": "summary effects",
+}
+#: The keys that are never saved. The extremes of each variable are values of single rows.
+FORGOTTEN = {"variables"}

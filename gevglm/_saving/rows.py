@@ -1,0 +1,41 @@
+"""Which of a fit's rows and columns are saved."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from .._checks.diagnostics import diagnosis
+from .._common.errors import DataError
+from .._data.sample import MemorySample
+from .._effects.effects import summary_effects
+from .._inference import criteria
+from .._inference.fit import Fit
+from .._inference.hypotheses import logit_test, row_identity
+from .._inference.profile import is_irregular, profile_limits, profile_table
+from .record import FORGOTTEN
+
+
+def without_rows(fit: Fit) -> Fit:
+    """Work out all that summaries need, and return the fit with no row-level data."""
+    if fit.sample is None:
+        return fit
+    with fit.sample.progress("Summarising"):
+        for need in (diagnosis, row_identity, criteria.gic):
+            need(fit)
+        (criteria.deviance if fit.settings.likelihood else criteria.mean_loss)(fit)
+        profile_limits(fit, 0.05)
+        if fit.shape_estimated:
+            profile_table(fit)
+            is_irregular(fit)
+        with suppress(DataError):  # a function of the formula may have been lost
+            summary_effects(fit)
+        with suppress(DataError):  # a saturated model has no test
+            logit_test(fit)
+    known = {key: value for key, value in fit.known.items() if key[0] not in FORGOTTEN}
+    return replace(fit, sample=None, choice=fit.choice.without_rows(), known=known)
+
+
+def only_used_columns(rows: MemorySample) -> MemorySample:
+    rows.check_unchanged()
+    frame = rows.source.frame
+    used = frame.loc[:, frame.columns.isin([*rows.used, *rows.about.extras.values()])]
+    return replace(rows, source=replace(rows.source, frame=used), borrowed=None)

@@ -1,0 +1,196 @@
+"""The record's entries for arrays, tables and labels, which hold no class of NumPy or pandas.
+
+Each `Form` takes a value apart into simpler ones, by key, and builds it again from them.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._common.arrays import Array
+
+Parts = dict[str, Any]
+
+# pandas 2.2 renamed these. Every supported version reads the new names.
+_PERIOD_UNITS = {"A": "Y", "H": "h", "T": "min", "S": "s", "L": "ms", "U": "us", "N": "ns"}
+
+
+class Form(NamedTuple):
+    fits: Callable[[Any], bool]
+    parts: Callable[[Any], Parts]
+    build: Callable[..., Any]
+
+
+def _a(*kinds: type) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, kinds)
+
+
+def _array_of(codes: str) -> Callable[[Any], bool]:
+    return lambda value: type(value) is np.ndarray and value.dtype.char in codes
+
+
+def _array_parts(array: Array) -> Parts:
+    # The order in memory decides the order of additions, and so the last digit of a product.
+    order: Any = "F" if np.isfortran(array) else "C"
+    little = array.astype(array.dtype.newbyteorder("<"), copy=False)
+    data = little.tobytes(order)
+    return {"type": little.dtype.str, "shape": array.shape, "order": order, "data": data}
+
+
+def _array(type: str, shape: tuple[int, ...], order: Any, data: bytes) -> Array:
+    stored = np.ndarray(shape, type, data, order=order)
+    return stored.astype(stored.dtype.newbyteorder("="))
+
+
+def _wide_parts(array: Array) -> Parts:
+    """Split long doubles, which differ between machines, into two doubles that add up to them."""
+    with np.errstate(all="ignore"):
+        high = array.astype(float)
+        return {"high": high, "low": np.where(np.isfinite(high), array - high, 0).astype(float)}
+
+
+def _wide(high: Array, low: Array) -> Array:
+    return np.asarray(high.astype(np.longdouble) + low)
+
+
+def _objects(shape: tuple[int, ...], items: list[Any]) -> Array:
+    return np.fromiter(items, object, len(items)).reshape(shape)
+
+
+def _zone(zone: Any) -> Any:
+    return getattr(zone, "key", None) or getattr(zone, "zone", None) or zone
+
+
+def _time_parts(time: Any) -> Parts:
+    """Take apart one time or a column of them."""
+    utc = time if time.tz is None else time.tz_convert(None)
+    return {"utc": utc.to_numpy(), "zone": _zone(time.tz)}
+
+
+def _in_zone(time: Any, zone: Any) -> Any:
+    return time if zone is None else time.tz_localize("UTC").tz_convert(zone)
+
+
+def _period_parts(period: pd.Period) -> Parts:
+    unit, dash, anchor = period.freqstr.lstrip("0123456789").partition("-")
+    freq = f"{period.freq.n}{_PERIOD_UNITS.get(unit, unit)}{dash}{anchor}"
+    return {"ordinal": period.ordinal, "freq": freq}
+
+
+def _column(values: pd.Series | pd.Index) -> Any:
+    if isinstance(values.dtype, np.dtype | pd.SparseDtype):
+        return np.asarray(values)
+    return values.array
+
+
+def _typed_parts(column: Any) -> Parts:
+    codes, distinct = column.factorize()
+    narrow = codes.astype(np.min_scalar_type(-len(distinct) - 1))
+    return {"type": str(column.dtype), "codes": narrow, "distinct": distinct.tolist()}
+
+
+def _typed(type: str, codes: Array, distinct: list[Any]) -> Any:
+    """Build a column of one of pandas' or Arrow's types, or else of the type that its values have.
+
+    A type's name may not describe it fully, and Arrow may not be installed.
+    """
+    objects = _objects((-1,), [*distinct, None])
+    with suppress(TypeError, ValueError, ImportError, NotImplementedError):
+        if type not in ("str", "object"):
+            return pd.array(objects, dtype=type).take(codes)
+    inferred = _column(pd.Index(objects[:-1], tupleize_cols=False))
+    return pd.api.extensions.take(inferred, codes, allow_fill=True)
+
+
+def _index_parts(index: pd.Index) -> Parts:
+    levels = [_column(index.get_level_values(level)) for level in range(index.nlevels)]
+    freq = index.freqstr if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex) else None
+    names = list(index.names) if isinstance(index, pd.MultiIndex) else index.name
+    return {"levels": levels, "names": names, "freq": freq}
+
+
+def _index(levels: list[Any], names: Any, freq: str | None = None) -> pd.Index:
+    indexes = [pd.Index(level, dtype=level.dtype, tupleize_cols=False) for level in levels]
+    if isinstance(names, list):
+        return pd.MultiIndex.from_arrays(indexes, names=names)
+    index = indexes[0].set_names([names])
+    # The names of frequencies change between versions of pandas.
+    if freq is not None:
+        with suppress(ValueError):
+            index.freq = freq
+    return index
+
+
+def _series(values: Any, index: pd.Index | None = None, name: Any = None) -> pd.Series:
+    return pd.Series(values, index, dtype=values.dtype, name=name, copy=False)
+
+
+def _frame_parts(frame: pd.DataFrame) -> Parts:
+    columns = [_column(column) for _, column in frame.items()]
+    return {"index": frame.index, "names": frame.columns, "columns": columns}
+
+
+def _frame(index: pd.Index, names: pd.Index, columns: list[Any]) -> pd.DataFrame:
+    frame = pd.DataFrame(dict(enumerate(map(_series, columns))), pd.RangeIndex(len(index)))
+    return frame.set_axis(index).set_axis(names, axis=1)
+
+
+#: A value takes the first form that fits it.
+FORMS = {
+    "dict": Form(
+        lambda value: type(value) is dict,
+        lambda mapping: {"items": list(mapping.items())},
+        lambda items: dict(items),
+    ),
+    "set": Form(_a(set), lambda members: {"items": list(members)}, lambda items: set(items)),
+    "array": Form(_array_of("?bBhHiIlLqQefdFDmMSU"), _array_parts, _array),
+    "wide array": Form(_array_of("g"), _wide_parts, _wide),
+    "objects": Form(
+        _array_of("OT"), lambda a: {"shape": a.shape, "items": a.ravel().tolist()}, _objects
+    ),
+    "scalar": Form(
+        _a(np.number, np.bool_, np.character, np.datetime64),
+        lambda scalar: {"array": np.asarray(scalar)},
+        lambda array: array[()],
+    ),
+    "decimal": Form(_a(Decimal), lambda number: {"text": str(number)}, lambda text: Decimal(text)),
+    "missing": Form(lambda value: value is pd.NA, lambda _: {}, lambda: pd.NA),
+    "missing time": Form(lambda value: value is pd.NaT, lambda _: {}, lambda: pd.NaT),
+    "time": Form(
+        _a(pd.Timestamp), _time_parts, lambda utc, zone: _in_zone(pd.Timestamp(utc), zone)
+    ),
+    "times": Form(
+        _a(pd.arrays.DatetimeArray),
+        _time_parts,
+        lambda utc, zone: _in_zone(pd.DatetimeIndex(utc).array, zone),
+    ),
+    "duration": Form(
+        _a(pd.Timedelta), lambda time: {"length": time.asm8}, lambda length: pd.Timedelta(length)
+    ),
+    "period": Form(_a(pd.Period), _period_parts, pd.Period),
+    "interval": Form(
+        _a(pd.Interval),
+        lambda span: {"left": span.left, "right": span.right, "closed": span.closed},
+        pd.Interval,
+    ),
+    "categorical": Form(
+        _a(pd.Categorical),
+        lambda c: {"codes": c.codes, "categories": c.categories, "ordered": c.ordered},
+        pd.Categorical.from_codes,
+    ),
+    "typed": Form(_a(pd.api.extensions.ExtensionArray), _typed_parts, _typed),
+    "range": Form(
+        _a(pd.RangeIndex),
+        lambda r: {"start": r.start, "stop": r.stop, "step": r.step, "name": r.name},
+        pd.RangeIndex,
+    ),
+    "index": Form(_a(pd.Index), _index_parts, _index),
+    "series": Form(
+        _a(pd.Series), lambda s: {"values": _column(s), "index": s.index, "name": s.name}, _series
+    ),
+    "frame": Form(_a(pd.DataFrame), _frame_parts, _frame),
+}

@@ -1,0 +1,182 @@
+"""Small objects of every savable class, and the archive of their files in each format.
+
+Run this once for a new format version. It never replaces an archive, as users hold such files.
+"""
+
+import decimal
+import json
+import pickle
+import warnings
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import patsy
+import statsmodels.api as sm
+from scipy import stats
+
+import gevglm
+from gevglm import FenchelYoung, MaximumLikelihood
+
+SAVED = Path(__file__).parent / "saved"
+KNOTS = np.array([1.8, 2.9])
+
+TRANSFORMS = [
+    "center(x - 3) + standardize(size) + scale(year)",
+    "poly(x, 2) + bs(size, knots=KNOTS, degree=2, lower_bound=1, upper_bound=4)",
+    "cr(x, df=3, constraints='center') + cc(year, df=2, constraints='center')",
+    "te(cr(x, df=3), cc(year, df=2), constraints='center')",
+    "squash(x) + above_least(size) + np.log(year) + C(kind, Sum)",
+]
+
+
+def squash(x):
+    return np.tanh(x)
+
+
+class AboveLeast:
+    least = np.inf
+
+    def memorize_chunk(self, x):
+        self.least = min(self.least, np.min(x))
+
+    def memorize_finish(self):
+        pass
+
+    def transform(self, x):
+        return x - self.least
+
+
+above_least = patsy.stateful_transform(AboveLeast)
+above_least.__qualname__ = "above_least"  # so that pickle finds it
+
+
+class Algebraic(sm.families.links.Link):
+    def __call__(self, p):
+        return (2 * p - 1) / (2 * np.sqrt(p * (1 - p)))
+
+    def inverse(self, t):
+        return (1 + t / np.hypot(1, t)) / 2
+
+    def inverse_deriv(self, t):
+        return np.hypot(1, t) ** -3 / 2
+
+
+def rows():
+    random, n = np.random.RandomState(3), 160
+    frame = pd.DataFrame(
+        {
+            "x": random.normal(size=n).round(2),
+            "size": random.uniform(1, 4, n).round(2),
+            "kind": random.choice(["a", "b", "c"], n),
+            "unit": np.arange(n) // 8,
+            "other": 30 + random.randint(12, size=n),
+            "year": 1990 + np.arange(n) % 8,
+            "shift": random.normal(0, 0.1, n).round(2),
+            "copies": random.randint(1, 4, n),
+        }
+    )
+    frame["y"] = (random.rand(n) < stats.gumbel_r.cdf(-0.3 + 0.6 * frame.x)).astype(int)
+    return frame.assign(
+        never=((frame.y == 0) & (frame.year == 1990)).astype(int),
+        failures=frame.copies - frame.y,
+        band=pd.cut(frame["size"], [1, 2, 3, 4], include_lowest=True),
+        day=pd.to_datetime(frame.year % 2, unit="D", utc=True),
+        quarter=pd.PeriodIndex([f"2001Q{1 + unit % 2}" for unit in frame.unit], freq="Q"),
+        nullable=frame.copies.astype("Int64").mask(frame.index == 5),
+        sparse=pd.arrays.SparseArray(frame.x.clip(lower=0), fill_value=0.0),
+        exact=[decimal.Decimal(str(size)) for size in frame["size"]],
+    )
+
+
+def fit(data, formula="y ~ x + kind", estimator=FenchelYoung, fitting=None, **model):
+    return estimator.from_formula(formula, data, **model).fit(**(fitting or {}))
+
+
+def covariance(cov_type, **cov_kwds):
+    return {"cov_type": cov_type, "cov_kwds": cov_kwds}
+
+
+def released_cases(data):
+    """Yield the name of each case that format 1 can hold, and its object."""
+    import dask.dataframe as dd
+
+    clustered, parts = covariance("cluster", groups="unit"), dd.from_pandas(data.iloc[:, :9], 2)
+    yield "FY", fit(data, offset="shift", fitting=clustered)
+    yield "MLE", fit(data, estimator=MaximumLikelihood)
+    yield "comparison", gevglm.compare("y ~ x + kind", data, firth=True, **clustered)
+    yield "profile", FenchelYoung.from_formula("y ~ x", data).profile()
+    yield "model", MaximumLikelihood.from_formula("y ~ x", data, xi=0.2, prevalence=0.05)
+    yield "selection", gevglm.select(["y ~ x", "y ~ x + size"], data, xi=0)
+    yield "held-out selection", gevglm.select(["y ~ x"], data, criterion="brier", cv=2, xi=0)
+    yield "cross-validation", gevglm.compare("y ~ x", data, xi=0).cross_validate(2, groups="unit")
+    yield "bootstrap", fit(data, "y ~ x").bootstrap(4, seed=0)
+    yield "dask", fit(parts, "y ~ center(x) + bs(size, 3) + kind", fitting=clustered)
+    yield "dask comparison", gevglm.compare("y ~ standardize(x)", parts, xi=0)
+    for number, terms in enumerate(TRANSFORMS):
+        yield f"transforms {number}", fit(data, f"y ~ {terms}", xi=-0.2)
+    yield "own link", fit(data, link=Algebraic())
+    yield "scipy link", fit(data, link=stats.t(5, scale=2))
+    yield "probit", fit(data, link=sm.families.links.Probit(), sample_weights="size")
+    yield "arrays", MaximumLikelihood(data.y.values, sm.add_constant(data.x.values), 0.1).fit()
+    yield "counts", fit(data, "y + failures ~ x", xi=0, fitting={"ridge": [0.1, 10]})
+    yield "separated", fit(data, "y ~ x + never", xi=0.2, reflect=True, freq_weights="copies")
+    yield "reduced", fit(data, "y ~ x + never", xi=0, fitting={"bias_reduction": True})
+    yield "tuned", fit(data, "y ~ x", fitting={"xi_criterion": "brier", "xi_bounds": (-0.5, 0.5)})
+    yield "dyadic", fit(data, xi=0, fitting=covariance("dyadic", groups=["unit", "other"]))
+    yield "conley", fit(data, xi=0, fitting=covariance("conley", coords=["x", "size"], cutoff=0.3))
+    lags = covariance("hac-panel", groups="unit", time="year", maxlags=2)
+    yield "panel", fit(data, xi=0, fitting=lags)
+    indexed = data.set_axis(pd.MultiIndex.from_frame(data[["quarter", "day"]].add_prefix("of ")))
+    yield "types", fit(indexed, "y ~ band + C(day) + C(quarter) + nullable + sparse + exact", xi=0)
+
+
+def files_of(thing):
+    """Yield the bytes of an object as it is made, once it is summarised, and without rows."""
+    yield "new", pickle.dumps(thing)
+    if hasattr(thing, "summary"):
+        thing.summary()
+        yield "summarised", pickle.dumps(thing)
+    if isinstance(thing, gevglm.Results | gevglm.Comparison | gevglm.Selection):
+        for results in getattr(thing, "results", {"": thing}).values():
+            results.remove_data()
+        yield "without rows", pickle.dumps(thing)
+
+
+def numbers(thing, data):
+    """List what an object holds, and predictions, which it has to work out."""
+    if isinstance(thing, FenchelYoung | MaximumLikelihood):
+        parts = [thing.endog, thing.exog]
+    elif isinstance(thing, gevglm.Results | gevglm.Comparison):
+        new = data[:20:4]
+        new = sm.add_constant(new.x.values) if isinstance(thing.params, np.ndarray) else new
+        parts = [thing.params, thing.bse, thing.predict(new)]
+    elif isinstance(thing, gevglm.Selection):
+        parts = [thing.table["weight"], thing.predict(data.head())]
+    elif isinstance(thing, gevglm.CrossValidation):
+        parts = [thing.scores[["brier", "log_score", "roc_auc"]], thing.predictions[:5]]
+    elif isinstance(thing, gevglm.Profile):
+        parts = [thing.xi]
+    else:
+        parts = [thing.conf_int()]
+    return np.concatenate([np.asarray(part, dtype=float).ravel() for part in parts]).tolist()
+
+
+def write():
+    warnings.simplefilter("ignore", gevglm.GevglmWarning)
+    data, held = rows(), {}
+    version = fit(data, xi=0).__reduce__()[1][0]
+    with zipfile.ZipFile(SAVED / f"cases_{version}.zip", "x", zipfile.ZIP_DEFLATED) as archive:
+        for name, thing in released_cases(data):
+            held[name] = numbers(thing, data)
+            for stage, saved in files_of(thing):
+                archive.writestr(f"{name}/{stage}.pkl", saved)
+        archive.writestr("numbers.json", json.dumps(held))
+
+
+if __name__ == "__main__":
+    # Files name the functions above by their module, which must not be __main__.
+    import saved_cases
+
+    saved_cases.write()
