@@ -30,6 +30,8 @@ def compare(
     prevalence: float | None = None,
     event: Any = None,
     missing: str = "drop",
+    exposure: Any = None,
+    case_control: str = "weights",
     cov_type: str = "HC0",
     cov_kwds: Mapping[str, Any] | None = None,
     use_t: bool = False,
@@ -68,7 +70,14 @@ def compare(
     """
     names = comparison.estimator_names(estimators, flag("firth", firth))
     extras = Extras.of(
-        offset, freq_weights, var_weights, sample_weights, prevalence, event, missing
+        offset,
+        freq_weights,
+        var_weights,
+        sample_weights,
+        prevalence,
+        event,
+        missing,
+        exposure=exposure,
     )
     (sample,) = read_samples([formula], data, extras, caller_namespace())
     options = FitOptions(

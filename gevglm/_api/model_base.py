@@ -16,6 +16,7 @@ from .._common.threads import numerics
 from .._data.new_rows import read_new_rows
 from .._data.sample import About, MemorySample, Sample
 from .._links.distributions import Distribution
+from .._links.exposure import exposed
 from .._saving.files import Saveable
 from .._tuning.estimate import Settings
 
@@ -52,6 +53,15 @@ class ModelBase(Saveable, Model):
         if self._sample is None:
             raise DataError("This needs the rows, which were removed from the model.")
         return self._sample
+
+    def _fixed_link(self) -> Distribution:
+        """Return the link, for work that takes `params` to be all there is to the model."""
+        design = self._about.design
+        if design.smooths or design.groupings:
+            raise ValueError("params do not hold smooths or group effects: use the results.")
+        if self._distribution is None:
+            raise ValueError("The shape is not known yet: use the results of fit().")
+        return self._distribution
 
     @property
     def formula(self) -> str:
@@ -100,23 +110,26 @@ class ModelBase(Saveable, Model):
         return data
 
     def predict(
-        self, params: Any, exog: Any = None, *, offset: Any = None, which: str = "mean"
+        self,
+        params: Any,
+        exog: Any = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        which: str = "mean",
     ) -> Array:
         """Predict from any coefficients and a design matrix, at this model's fixed link.
 
         ``results.model`` has the fitted shape for this purpose.
         """
-        which, distribution = one_of("which", which, ("mean", "linear")), self._distribution
+        which = one_of("which", which, ("mean", "linear"))
         if exog is None:
             part = self._rows().in_memory("Predicting without new data").part
             x, offset = part.x, part.offset if offset is None else offset
+            effort = part.effort if exposure is None else np.asarray(exposure, dtype=float)
         else:
-            rows = read_new_rows(self._about, exog, offset, transform=False)
-            x, offset = rows.x, rows.offset
+            rows = read_new_rows(self._about, exog, offset, False, exposure)
+            x, offset, effort = rows.x, rows.offset, rows.effort
         t = x @ np.asarray(params, dtype=float) + (0.0 if offset is None else np.asarray(offset))
-        if which == "linear":
-            return t
-        if distribution is None:
-            raise ValueError("The shape is not known yet: predict from the results of fit().")
         with numerics():
-            return distribution.cdf(t)
+            return t if which == "linear" else exposed(self._fixed_link(), effort).cdf(t)

@@ -7,13 +7,14 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 import pandas as pd
 
+from .._common.arrays import Array
 from .._common.errors import DataError
 from .._data.from_arrays import sample_from_arrays
 from .._data.read import read_samples
 from .._data.source import as_frame
 from .._data.weights import Extras
 from .._fitting.options import FitOptions, link_settings
-from .._fitting.steps import fit_each
+from .._fitting.steps import fit_each, likelihood_at
 from .._inference.fit import Fit
 from .._links.distributions import shape_of
 from .._tuning.estimate import Settings
@@ -36,9 +37,12 @@ _PARAMETERS = """
         The GEV shape. By default it is estimated.
     reflect : bool
         Use ``1 - F(-t)``, which is the complementary log-log link at ``xi=0``.
-    link : statsmodels link or frozen scipy distribution, optional
-        Another CDF in place of the GEV, such as ``sm.families.links.Logit()``.
+    link : str, statsmodels link or frozen scipy distribution, optional
+        Another CDF in place of the GEV: "logit", "probit", "cloglog", or any such object.
     offset : column or values, optional
+    exposure : column or values, optional
+        The effort e behind each row, such as trap nights. Its risk is ``1 - (1 - F)**e``, so F
+        is the risk for one unit of effort. Under "cloglog" that equals an offset of ``log(e)``.
     freq_weights : column or values, optional
         How many identical, independent observations each row stands for.
     var_weights : column or values, optional
@@ -46,7 +50,10 @@ _PARAMETERS = """
     sample_weights : column or values, optional
         Inverse probabilities of being sampled. They need a sandwich covariance.
     prevalence : float, optional
-        The population's event rate, to which a case-control sample is weighted.
+        The population's event rate, for a case-control sample.
+    case_control : {"weights", "prior"}
+        Weigh the rows to that rate or, for the logit, correct only the intercept (King and
+        Zeng 2001). Either way, coefficients, risks and effects are the population's.
     event : optional
         The value of a two-valued response that is the event.
     missing : {"drop", "raise"}
@@ -86,10 +93,19 @@ class _Estimator(ModelBase):
         prevalence: float | None = None,
         event: Any = None,
         missing: str = "drop",
+        exposure: Any = None,
+        case_control: str = "weights",
     ) -> None:
         settings = link_settings(self._likelihood, xi, reflect, link)
         extras = Extras.of(
-            offset, freq_weights, var_weights, sample_weights, prevalence, event, missing
+            offset,
+            freq_weights,
+            var_weights,
+            sample_weights,
+            prevalence,
+            event,
+            missing,
+            exposure=exposure,
         )
         self._hold(sample_from_arrays(endog, exog, extras), settings)
 
@@ -110,6 +126,8 @@ class _Estimator(ModelBase):
         prevalence: float | None = None,
         event: Any = None,
         missing: str = "drop",
+        exposure: Any = None,
+        case_control: str = "weights",
     ) -> Self:
         """Make a model from a formula; the keywords are those of the class.
 
@@ -124,7 +142,14 @@ class _Estimator(ModelBase):
         """
         settings = link_settings(cls._likelihood, xi, reflect, link)
         extras = Extras.of(
-            offset, freq_weights, var_weights, sample_weights, prevalence, event, missing
+            offset,
+            freq_weights,
+            var_weights,
+            sample_weights,
+            prevalence,
+            event,
+            missing,
+            exposure=exposure,
         )
         data = data if subset is None else _subset(as_frame(data), subset)
         (sample,) = read_samples([formula], data, extras, caller_namespace())
@@ -132,7 +157,10 @@ class _Estimator(ModelBase):
 
     def fit(
         self,
+        start_params: Any = None,
+        method: str | None = None,
         *,
+        disp: Any = None,
         cov_type: str = "HC0",
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool | None = None,
@@ -146,11 +174,16 @@ class _Estimator(ModelBase):
 
         Parameters
         ----------
+        start_params, method, disp
+            Taken so that a statsmodels script runs. They change nothing: every fit finds its own
+            starts, uses Newton's method and prints nothing.
         cov_type : str
-            "HC0" to "HC3", "nonrobust", "cluster", "dyadic", "conley", "HAC", "hac-panel" or
-            "hac-groupsum".
+            "HC0" to "HC3", "nonrobust", "quasi", "cluster", "jackknife", "dyadic",
+            "dyadic-jackknife", "conley", "HAC", "hac-panel" or "hac-groupsum". With few or
+            uneven clusters, as rare events make them, the jackknives hold their level best.
         cov_kwds : dict, optional
-            ``groups`` for clusters (one column or several) and dyads (two); ``coords``,
+            ``groups`` for clusters (one column or several) and dyads (two), and ``strata`` for
+            a survey; ``coords``,
             ``cutoff``, ``kernel`` and ``distance`` for Conley; ``maxlags``, ``time`` and
             ``groups`` for lags. With any: ``fix=True`` repairs a covariance that is not positive
             semi-definite, and ``information="expected"`` takes the bread that R does. For
@@ -160,11 +193,16 @@ class _Estimator(ModelBase):
             Use the t distribution, on the number of clusters less one where there are clusters.
         xi_bounds : (float, float)
             Where to search for the shape.
-        xi_criterion : {"brier", "stratified_brier", "log_score"}, optional
-            Choose the shape by this score in 5-fold cross-validation, on a grid of about 0.25.
+        xi_criterion : {"likelihood", "brier", "stratified_brier", "log_score"}, optional
+            "likelihood" takes the shape whose fit has the highest log-likelihood. Likelihood fits
+            do so anyway; Fenchel-Young fits by default take the least Brier score, which can
+            call an observed outcome impossible. The other three are scores in 5-fold
+            cross-validation, on a grid of about 0.25.
         bias_reduction : bool
             Solve Firth's adjusted score, or its Fenchel-Young counterpart. An estimated shape is
-            still chosen by the plain fit.
+            still chosen by the plain fit. Under sampling weights the logit gets King and Zeng's
+            correction, and other links none. With absorbed effects, the slopes are corrected
+            for the bias of short panels.
         ridge : float or list of float
             Add ``ridge / 2`` times the sum of squared coefficients, the intercept apart, to the
             summed loss. Columns are not rescaled. Among several, the cross-validated score chooses.
@@ -175,6 +213,9 @@ class _Estimator(ModelBase):
         -------
         Results
         """
+        names = self.exog_names
+        if start_params is not None and np.shape(start_params) != (len(names),):
+            raise ValueError(f"start_params must have a number for each of {len(names)} columns.")
         use_t, sample = False if use_t is None else use_t, self._rows()
         options = FitOptions(
             cov_type, cov_kwds, use_t, xi_bounds, xi_criterion, bias_reduction, ridge, maxiter
@@ -229,6 +270,21 @@ class MaximumLikelihood(_Estimator):
     """
 
     _likelihood = True
+
+    def loglike(self, params: Any) -> float:
+        """Return the log-likelihood of any coefficients, at this model's fixed link.
+
+        ``results.model`` has the fitted shape for this purpose.
+        """
+        return -float(likelihood_at(self._rows(), self._fixed_link(), params).value)
+
+    def score(self, params: Any) -> Array:
+        """Return the gradient of `loglike`."""
+        return -likelihood_at(self._rows(), self._fixed_link(), params).gradient
+
+    def hessian(self, params: Any) -> Array:
+        """Return the second derivatives of `loglike`."""
+        return -likelihood_at(self._rows(), self._fixed_link(), params).hessian
 
 
 def results_of(fit: Fit) -> Results:

@@ -11,7 +11,7 @@ from .._fitting.steps import with_covariance
 from .._inference.covariance_choice import choose_covariance
 from .._inference.fit import Fit
 from .._saving.files import File, Saveable, load
-from .._saving.state import without_rows
+from .._saving.rows import without_rows
 from .checks import Checks
 from .estimates import Estimates
 from .profile import Profile

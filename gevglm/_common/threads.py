@@ -15,33 +15,37 @@ from threadpoolctl import ThreadpoolController
 
 @cache
 def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 class _Hold:
-    """One process-wide limit, shared by nested and concurrent fits and undone by the last."""
+    """One process-wide limit, shared by nested and concurrent fits and undone by the last.
+
+    Each step can be repeated or left half done, as Ctrl-C may fall anywhere in it.
+    """
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.threads = 1
-        self.limit: Any = None
+        self.lock = threading.RLock()
+        self.holders: set[object] = set()
+        self.original: list[int] | None = None
 
-    def acquire(self) -> int:
+    def acquire(self, holder: object) -> int:
         with self.lock:
-            if self.holders == 0:
-                # BLAS's own setting already reflects the user's limits and joblib's.
-                counts = [library.num_threads for library in _blas().lib_controllers]
-                self.threads = min(*counts, 8) if counts else 1
-                self.limit = _blas().limit(limits=1)
-            self.holders += 1
-            return self.threads
+            self.holders.add(holder)
+            if self.original is None:
+                self.original = [library.num_threads for library in _blas()]
+                for library in _blas():
+                    library.set_num_threads(1)
+            # BLAS's own setting already reflects the user's limits and joblib's.
+            return min(*self.original, 8) if self.original else 1
 
-    def release(self) -> None:
+    def release(self, holder: object) -> None:
         with self.lock:
-            self.holders -= 1
-            if self.holders == 0:
-                self.limit.restore_original_limits()
+            self.holders.discard(holder)
+            if not self.holders and self.original is not None:
+                for library, count in zip(_blas(), self.original, strict=True):
+                    library.set_num_threads(count)
+                self.original = None
 
 
 _hold = _Hold()
@@ -50,9 +54,10 @@ _hold = _Hold()
 @contextmanager
 def numerics() -> Iterator[int]:
     """Run with BLAS on one thread and float warnings off; yield the threads we may use."""
-    threads = _hold.acquire()
+    holder = object()
     try:
         with np.errstate(all="ignore"):
-            yield threads
+            yield _hold.acquire(holder)
+        _hold.release(holder)
     finally:
-        _hold.release()
+        _hold.release(holder)

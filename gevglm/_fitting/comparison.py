@@ -34,17 +34,9 @@ def estimator_names(given: str | Iterable[str], firth: bool = False) -> list[str
     return list(dict.fromkeys(one_of("estimators", name, ESTIMATORS) for name in names))
 
 
-def estimator_settings(
-    name: str, design: Design, xi: Any, reflect: Any, fitting: tuple[Any, ...]
-) -> Settings:
-    bounds, bias_reduction, ridge, criterion, maxiter = fitting
-    options = FitOptions("HC0", None, False, bounds, criterion, bias_reduction, ridge, maxiter)
-    return options.named(name, xi, reflect, SimpleNamespace(about=SimpleNamespace(design=design)))  # type: ignore[arg-type]
-
-
 def logit_twin(fit: Fit) -> Fit:
     """Fit the logit with everything else the same."""
-    settings = replace(fit.settings, likelihood=True, distribution=Logistic(), xi_criterion=None)
+    settings = replace(fit.settings, likelihood=True, distribution=Logistic(), xi_criterion=None, by_likelihood=False)
     return fit_model(fit.data(), settings, fit.choice, fit.use_t, fit.rows)
 
 

@@ -13,6 +13,7 @@ from .._links.adapter import as_distribution, checked_shape
 from .._links.distributions import gev
 from .._tuning.estimate import Settings
 from .._tuning.scores import ROW_SCORES
+from .sampling import for_sampling_design
 
 
 def link_settings(likelihood: bool, xi: Any, reflect: Any, link: Any = None) -> Settings:
@@ -69,23 +70,27 @@ class FitOptions:
 
     def settings(self, link: Settings, sample: Sample) -> Settings:
         """Complete the settings of an estimator and a link, for these rows."""
-        design, ridges, criterion = sample.about.design, _ridges(self.ridge), self.xi_criterion
+        about, ridges, criterion = sample.about, _ridges(self.ridge), self.xi_criterion
         if criterion is not None:
-            criterion = one_of("xi_criterion", criterion, ROW_SCORES)
+            criterion = one_of("xi_criterion", criterion, ("likelihood", *ROW_SCORES))
             if link.distribution is not None:
                 raise ValueError(
                     "xi_criterion chooses the shape, so it needs xi=None and no link=."
                 )
+        design = about.design
         penalised = np.array([j != design.intercept for j in range(len(design.names))], dtype=float)
-        return replace(
+        settings = replace(
             link,
             xi_bounds=_bounds(self.xi_bounds),
             bias_reduction=bool(self.bias_reduction),
             ridge=ridges,
             penalised=penalised if any(ridges) else None,
-            xi_criterion=criterion,
+            xi_criterion=criterion if criterion in ROW_SCORES else None,
             maxiter=whole_number("maxiter", self.maxiter, 1),
+            by_likelihood=criterion == "likelihood" and not link.likelihood,
+            has_effort="exposure" in about.extras,
         )
+        return for_sampling_design(settings, sample)
 
     def named(self, name: str, xi: Any, reflect: Any, sample: Sample) -> Settings:
         """Return the settings of one of `ESTIMATORS`; `xi` and `reflect` are for the GEV."""

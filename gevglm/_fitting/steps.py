@@ -9,6 +9,9 @@ import numpy as np
 from .._checks.diagnostics import check
 from .._common.alerts import warn
 from .._common.findings import merged
+from .._links.distributions import Distribution
+from .._links.losses import LikelihoodRows
+from .._solver.newton import Evaluation, Objective
 from .._common.threads import numerics
 from .._data.sample import Sample
 from .._inference.covariance_choice import CovarianceChoice
@@ -16,12 +19,6 @@ from .._inference.fit import Fit, explained_estimate, infer
 from .._solver.blocks import Rows
 from .._tuning.estimate import Estimate, Settings
 from .options import FitOptions
-
-
-def prepared(sample: Sample, bias_reduction: Any, ridge: Any) -> Sample:
-    """Choose reference levels, unless every level will have a finite coefficient anyway."""
-    sample.check_unchanged()
-    return sample if bias_reduction or np.any(ridge) else sample.with_informative_references()
 
 
 def fit_model(
@@ -50,7 +47,7 @@ def completed(
 ) -> Fit:
     """Take the steps that follow solving: infer, then check."""
     fit = infer(sample, rows or sample.rows(choice.cells), settings, found, choice, use_t)
-    fit.findings = check(fit)
+    fit.findings = (*settings.declined, *check(fit))
     return fit
 
 
@@ -74,3 +71,12 @@ def fit_each(
         fits = dict(zip(settings, rows.each(one, settings.values()), strict=True))
     warn(merged({name: fit.findings for name, fit in fits.items()}))
     return fits
+
+
+@numerics()
+def likelihood_at(sample: Sample, distribution: Distribution, params: Any) -> Evaluation:
+    """Evaluate minus the log-likelihood of coefficients of the user's choice."""
+    rows, width = sample.rows(), len(sample.about.design.names)
+    if np.shape(params) != (width,):
+        raise ValueError(f"params must have a number for each of {width} columns.")
+    return Objective(rows, LikelihoodRows(distribution))(np.asarray(params, dtype=float))

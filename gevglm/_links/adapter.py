@@ -187,7 +187,7 @@ def _from_scipy(frozen: Any) -> Distribution:
     family = getattr(frozen, "dist", frozen)
     if not isinstance(family, stats.rv_continuous):
         raise ValueError(
-            "link must be a name such as 'probit', a statsmodels link, or a frozen "
+            "link must be a statsmodels link, a name such as 'probit', or a frozen "
             f"continuous scipy distribution, such as scipy.stats.t(4); got {frozen!r}."
         )
     if frozen is family:

@@ -1,14 +1,15 @@
-"""An estimator is a loss for each row, over a distribution."""
+"""An estimator is a loss for each row, over a distribution with CDF F and density f."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import special
 
 from .._common.arrays import Array
 from .distributions import Distribution, Logistic, Terms
+from .exposure import exposed
 
 #: A row this close to a sharp end of the support counts as sitting on it.
 ON_THE_END = 1e-6
@@ -19,9 +20,10 @@ class Outcomes(Protocol):
 
     @property
     def y(self) -> Array: ...
-
     @property
     def events(self) -> Array: ...
+    @property
+    def effort(self) -> Array | None: ...
 
 
 class RowLoss(NamedTuple):
@@ -42,17 +44,25 @@ class RowScore(NamedTuple):
     variance: Array  # of the score, if the model is right
 
 
+def _among(distribution: Distribution, block: Outcomes, rows: Array) -> Distribution:
+    return exposed(distribution, None if block.effort is None else block.effort[rows])
+
+
 def log_loss(distribution: Distribution, t: Array, block: Outcomes) -> Terms:
     """Return minus the log-probability of each row's outcome, and its two derivatives."""
-    terms = distribution.log_loss(t, event=False)
-    of_events = distribution.log_loss(t[block.events], event=True)
+    terms = exposed(distribution, block.effort).log_loss(t, event=False)
+    of_events = _among(distribution, block, block.events).log_loss(t[block.events], event=True)
     for whole, part in zip(terms, of_events, strict=True):
         whole[block.events] = part
     return terms
 
 
 def sharp_ends(distribution: Distribution) -> list[tuple[bool, float]]:
-    """List (outcome, t) where that outcome becomes certain with unbounded curvature."""
+    """List (outcome, t) for the sharp ends of the support.
+
+    An end is sharp if the outcome that is certain beyond it has a log-probability whose
+    curvature is unbounded there. For the GEV that is the upper end, when xi < -0.5.
+    """
     ends = []
     for event, end in zip((False, True), distribution.support, strict=True):
         if np.isfinite(end):
@@ -70,104 +80,113 @@ def _sign(event: bool) -> float:
 
 @dataclass(frozen=True)
 class FenchelYoungRows:
-    """The convex loss whose slope is F - y. The solver never needs its value."""
+    """The convex loss of Bao and Sugiyama (2021), with slope F - y and curvature f.
+
+    The solver never needs its value.
+    """
 
     distribution: Distribution
+    #: A shape is judged by the fit's log-likelihood, and not by its Brier score.
+    by_likelihood: bool = False
 
     def loss(self, t: Array, block: Outcomes) -> RowLoss:
-        cdf, pdf = self.distribution.cdf_pdf(t)
+        cdf, pdf = exposed(self.distribution, block.effort).cdf_pdf(t)
         return RowLoss(None, cdf - block.y, pdf)
 
     def score(self, t: Array, block: Outcomes) -> RowScore:
-        cdf, pdf = self.distribution.cdf_pdf(t)
+        cdf, pdf = exposed(self.distribution, block.effort).cdf_pdf(t)
         return RowScore(block.y - cdf, pdf, pdf, cdf * (1 - cdf))
 
 
 class _Patch(NamedTuple):
-    """A parabola that stands in for one outcome's loss on a range of t."""
+    """A parabola that stands in for one outcome's loss on a range of t.
+
+    Under an exposure, its numbers are arrays with an entry for each row.
+    """
 
     event: bool
-    low: float
-    high: float
-    anchor: float
-    value: float
-    slope: float
-    curvature: float
+    low: Any
+    high: Any
+    anchor: Any
+    value: Any
+    slope: Any
+    curvature: Any
 
 
 @dataclass(frozen=True)
 class LikelihoodRows:
     """Minus the log-likelihood, optionally with its hard spots patched by parabolas.
 
-    A wall, where an outcome becomes impossible, is continued so that every start is feasible.
-    A sharp end, where it becomes certain, is rounded. Both patches shrink with `width`, and a
-    solution with no row on a patch is exact.
+    Where an outcome becomes impossible the loss rises to infinity; a parabola continues it, so
+    that every start is feasible. A sharp end, where it becomes certain, is rounded. Both patches
+    shrink with `width`, and a solution with no row on a patch is exact.
     """
 
     distribution: Distribution
     width: float = 0.0
-    walls: bool = True
+    #: Patch where outcomes become impossible, as well as the sharp ends.
+    continued: bool = True
     #: Apply the rounded ends to the rows within this wider width, to carry them inwards.
     reach: float = 0.0
+    #: The rows have an exposure, and a small effort makes any upper end sharp.
+    has_effort: bool = False
 
     @cached_property
     def ends(self) -> list[tuple[bool, float]]:
-        return sharp_ends(self.distribution)
+        return sharp_ends(exposed(self.distribution, np.array([0.01]) if self.has_effort else None))
 
-    def _terms_at(self, t: float, event: bool) -> list[float]:
-        return [float(term[0]) for term in self.distribution.log_loss(np.array([t]), event)]
+    @property
+    def concave(self) -> bool:
+        """Whether the log-likelihood is known to have one maximum."""
+        return self.distribution.log_concave and not (self.has_effort and self.ends)
 
-    def _wall(self, event: bool) -> _Patch:
+    def _continuation(self, link: Distribution, event: bool) -> _Patch:
         rare = np.array([np.exp(-min(self.width**-0.5, 600.0))])
-        lower, upper = self.distribution.support
+        lower, upper = link.support
         if event:
-            anchor = max(self.distribution.ppf(rare)[0], lower + self.width)
+            anchor = np.maximum(link.ppf(rare), lower + self.width)
         else:
-            anchor = min(self.distribution.isf(rare)[0], upper - self.width)
-        value, slope, curvature = self._terms_at(anchor, event)
-        low, high = (-np.inf, anchor) if event else (anchor, np.inf)
-        return _Patch(event, low, high, anchor, value, slope, max(curvature, 0.0))
+            anchor = np.minimum(link.isf(rare), upper - self.width)
+        value, slope, curvature = link.log_loss(anchor, event)
+        # Where the curvature is not positive, the loss is nowhere near its rise to infinity.
+        start = np.where((curvature > 0) & np.isfinite(value), anchor, -np.inf * _sign(event))
+        low, high = (np.array(-np.inf), start) if event else (start, np.array(np.inf))
+        return _Patch(event, low, high, anchor, value, slope, curvature)
 
-    def _rounded(self, event: bool, end: float, width: float) -> _Patch:
-        anchor = end - width * _sign(event)
-        value, slope, _ = self._terms_at(anchor, event)
-        low, high = sorted((anchor, anchor - 2 * value / slope))
+    def _rounded(self, link: Distribution, event: bool, end: float, width: float) -> _Patch:
+        anchor = np.array([end - width * _sign(event)])
+        value, slope, _ = link.log_loss(anchor, event)
+        flat = np.where(value > 0, anchor - 2 * value / slope, anchor)
+        low, high = np.minimum(anchor, flat), np.maximum(anchor, flat)
         return _Patch(event, low, high, anchor, value, slope, slope * slope / (2 * value))
+
+    def _patches_of(self, link: Distribution) -> list[_Patch]:
+        if not self.width:
+            return []
+        patches = [self._continuation(link, event) for event in (False, True) if self.continued]
+        for event, end in self.ends:
+            wide = self._rounded(link, event, end, self.reach or self.width)
+            narrow = self._rounded(link, event, end, self.width)
+            patches.append(narrow._replace(low=wide.low, high=wide.high))
+        return patches
 
     @cached_property
     def _patches(self) -> list[_Patch]:
-        if not self.width:
-            return []
-        patches = []
-        if self.walls:
-            # Where the curvature is not positive, no wall is near.
-            walls = (self._wall(False), self._wall(True))
-            patches = [wall for wall in walls if wall.curvature > 0 and np.isfinite(wall.value)]
-        for event, end in self.ends:
-            wide = self._rounded(event, end, self.reach or self.width)
-            patches.append(
-                self._rounded(event, end, self.width)._replace(low=wide.low, high=wide.high)
-            )
-        return patches
+        return self._patches_of(self.distribution)
 
     def loss(self, t: Array, block: Outcomes) -> RowLoss:
         value, slope, curvature = log_loss(self.distribution, t, block)
-        patched = 0
+        patched, link = 0, exposed(self.distribution, block.effort)
         lowest, highest = t.min(initial=np.inf), t.max(initial=-np.inf)
-        for patch in self._patches:
-            if highest <= patch.low or lowest >= patch.high:
+        for patch in self._patches if block.effort is None else self._patches_of(link):
+            if (highest <= patch.low).all() or (lowest >= patch.high).all():
                 continue
-            if patch.event:
-                rows = block.events
-                rows = rows[(t[rows] > patch.low) & (t[rows] < patch.high)]
-            else:
-                rows = np.flatnonzero((t > patch.low) & (t < patch.high))
-                rows = rows[block.y[rows] == 0]
-            if len(rows):
-                gap = t[rows] - patch.anchor
-                value[rows] = patch.value + gap * (patch.slope + gap * patch.curvature / 2)
-                slope[rows] = patch.slope + gap * patch.curvature
-                curvature[rows] = patch.curvature
+            rows = np.flatnonzero((t > patch.low) & (t < patch.high))
+            if len(rows := rows[block.y[rows] == patch.event]):
+                anchor, height, pull, bend = (v[rows] if len(v) > 1 else v for v in patch[3:])
+                gap = t[rows] - anchor
+                value[rows] = height + gap * (pull + gap * bend / 2)
+                slope[rows], curvature[rows] = pull + gap * bend, bend
                 patched += len(rows)
         return RowLoss(value, slope, curvature, patched)
 
@@ -184,12 +203,14 @@ class LikelihoodRows:
         return np.fmax(-log_loss(self.distribution, worst, block)[2], 0.0)
 
     def score(self, t: Array, block: Outcomes) -> RowScore:
+        """The score is f (y - F) / (F (1 - F)), and the information f^2 / (F (1 - F))."""
         for event, end in self.ends:
             # Information on the end itself is unbounded; such a row counts as just past it.
             on_end = (np.abs(t - end) < ON_THE_END) & (block.y == event)
             t = np.where(on_end, end + ON_THE_END * _sign(event), t)
-        _, hazard, curvature = self.distribution.log_loss(t, event=False)
-        _, event_slope, event_curvature = self.distribution.log_loss(t, event=True)
+        link = exposed(self.distribution, block.effort)
+        _, hazard, curvature = link.log_loss(t, event=False)
+        _, event_slope, event_curvature = link.log_loss(t, event=True)
         information = -hazard * event_slope
         score = -hazard
         score[block.events] = -event_slope[block.events]
@@ -198,7 +219,7 @@ class LikelihoodRows:
 
 
 @dataclass(frozen=True)
-class WallRows:
+class FeasibilityRows:
     """A convex loss that is zero once every outcome is possible, with `margin` to spare."""
 
     distribution: Distribution
@@ -214,8 +235,10 @@ class WallRows:
 Estimator = FenchelYoungRows | LikelihoodRows
 
 
-def estimator_for(distribution: Distribution, likelihood: bool) -> Estimator:
-    # For the logit the two losses are one, and the convex form is the cheaper.
-    if likelihood and not isinstance(distribution, Logistic):
-        return LikelihoodRows(distribution)
+def estimator_for(
+    distribution: Distribution, likelihood: bool, has_effort: bool = False
+) -> Estimator:
+    # For the plain logit the two losses are one, and the convex form is the cheaper.
+    if likelihood and (has_effort or not isinstance(distribution, Logistic)):
+        return LikelihoodRows(distribution, has_effort=has_effort)
     return FenchelYoungRows(distribution)

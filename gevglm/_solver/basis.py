@@ -70,9 +70,13 @@ def _triangle(x: Array) -> _Triangle:
     return _Triangle(triangle(x) if len(x) else x)
 
 
-def find_basis(rows: Rows) -> Basis:
-    """Keep each column that the columns before it do not explain, as R does."""
+def find_basis(rows: Rows, penalty: Array | None = None, tolerance: float = 1e-13) -> Basis:
+    """Keep each column that the columns before it do not explain, as R does.
+
+    A `penalty` on each column's square counts as further rows, since it settles a column too.
+    """
     cross, count = rows.sum(lambda block: (block.gram(), len(block.y)))
+    cross = cross if penalty is None else cross + np.diag(penalty)
     norms = np.sqrt(cross.diagonal())
     scale = norms / np.sqrt(max(count, 1))
     identity = np.eye(len(norms))
@@ -82,6 +86,8 @@ def find_basis(rows: Rows) -> Basis:
 
     # The Gram matrix has lost half the digits, so look again through a QR decomposition.
     (decomposed,) = rows.sum(lambda block: (_triangle(block.x),))
+    if penalty is not None:
+        decomposed += _Triangle(np.diag(np.sqrt(penalty)))
     norms[norms == 0] = 1.0
     columns = decomposed.r / norms
     q, r = np.zeros_like(columns), np.zeros_like(identity)
@@ -96,12 +102,12 @@ def find_basis(rows: Rows) -> Basis:
             rest -= q[:, :rank] @ part
         weights = solve_triangular(r[:rank, :rank], projection) if rank else projection
         length = np.linalg.norm(rest)
-        if length > 1e-13 * (1 + np.abs(weights).sum()):
+        if length > tolerance * (1 + np.abs(weights).sum()):
             q[:, rank], r[:rank, rank], r[rank, rank] = rest / length, projection, length
             kept.append(j)
         else:
             vector = identity[j].copy()
-            vector[kept] = -_without_rounding(weights, columns[:, kept], column)
+            vector[kept] = -_without_rounding(weights, columns[:, kept], column, tolerance)
             null.append(vector / norms * norms[j])
     rotation = None
     if smallest_eigenvalue(cross[kept][:, kept]) <= WELL_CONDITIONED:
@@ -110,13 +116,13 @@ def find_basis(rows: Rows) -> Basis:
     return Basis(np.array(kept), rotation, np.reshape(null, (-1, len(norms))).T, scale)
 
 
-def _without_rounding(weights: Array, columns: Array, target: Array) -> Array:
+def _without_rounding(weights: Array, columns: Array, target: Array, tolerance: float) -> Array:
     """Zero the weights of columns that play no part in building `target`."""
     # Nearly dependent columns, such as raw powers of a year, inflate the rounding.
     for floor in (1e-5, 1e-10):
         used = np.abs(weights) > floor
         cleaned = np.zeros_like(weights)
         cleaned[used] = np.linalg.lstsq(columns[:, used], target, rcond=None)[0]
-        if np.linalg.norm(columns @ cleaned - target) <= 1e-13 * (1 + np.abs(cleaned).sum()):
+        if np.linalg.norm(columns @ cleaned - target) <= tolerance * (1 + np.abs(cleaned).sum()):
             return cleaned
     return weights

@@ -6,6 +6,8 @@ from itertools import chain
 import numpy as np
 
 from .._common.arrays import Array, inverse, quadratic_forms
+from .._links.distributions import Logistic
+from .._links.exposure import exposed
 from .._links.losses import Estimator, FenchelYoungRows, LikelihoodRows, log_loss
 from .blocks import Block, Rows, Sums
 from .newton import Solution
@@ -16,7 +18,11 @@ _DRIFT = 25
 
 
 def _scoring_step(rows: Rows, estimator: Estimator, beta: Array) -> tuple[Array, Array, float]:
-    """Return the Fisher scoring step for the adjusted score, the information and a distance."""
+    """Return the Fisher scoring step for the adjusted score, the information and a distance.
+
+    The adjustment is X'(w q f'/f) / 2, with w the rows' information and q = x'Vx for the
+    model-based covariance V. For likelihood fits that is Firth's (1993).
+    """
     distribution = estimator.distribution
 
     def moments(block: Block) -> Sums:
@@ -39,7 +45,9 @@ def _scoring_step(rows: Rows, estimator: Estimator, beta: Array) -> tuple[Array,
     def adjustment(block: Block) -> Sums:
         t = block.predictor(beta)
         weight = block.weighted(estimator.score(t, block).information)
-        bend = np.where(weight > 0, weight * distribution.log_pdf_slope(t), 0.0)
+        bend = np.where(
+            weight > 0, weight * exposed(distribution, block.effort).log_pdf_slope(t), 0.0
+        )
         return ((bend * quadratic_forms(block.x, covariance)) @ block.x / 2,)
 
     score = score + rows.sum(adjustment)[0]
@@ -59,7 +67,7 @@ def _start(solver: Solver, estimator: Estimator) -> Array:
     shrunk = rows.map(lambda block: block.replace(y=block.y + share * (rate - block.y)))
     start = solver.rough(shrunk, FenchelYoungRows(estimator.distribution), flat).beta
     nearer = (flat + 0.7**power * (start - flat) for power in range(20))
-    for beta in chain(nearer, solver.inside_walls(estimator.distribution, flat)):
+    for beta in chain(nearer, solver.feasible_points(estimator.distribution, flat)):
         if np.isfinite(_scoring_step(rows, estimator, beta)[2]):
             break
     return beta
@@ -124,3 +132,34 @@ def _accelerated(rows: Rows, estimator: Estimator, beta: Array, maxiter: int) ->
         history = [*history[1 - _MEMORY :], (beta, step)] if best[1][2] < distance else []
         beta, (step, information, distance) = beta + best[0], best[1]
     return Solution(beta, np.nan, distance < 1e-12, iteration)
+
+
+def less_sampling_bias(rows: Rows, plain: Solution, event_weight: float | None) -> Solution:
+    """Subtract the first-order bias of a logit under sampling weights w.
+
+    Firth's adjustment is wrong once weights depend on the outcome. With A = X' diag(w f) X and
+    h = x'A^-1 x, the bias is A^-1 X'(w b). If weights depend on the outcome alone and events
+    have w1, b = f h ((1 + w1) F - w1) / 2 (King and Zeng 2001). Otherwise
+    b = -w f h (y - F) - f' q / 2, with q = x'Vx for the sandwich V.
+    """
+    link, beta = Logistic(), plain.beta
+
+    def moments(block: Block) -> Sums:
+        risk, density = link.cdf_pdf(block.predictor(beta))
+        squares = block.weighted(block.importance * (block.y - risk) ** 2)
+        return block.gram(block.weighted(density)), block.gram(squares)
+
+    information, meat = rows.sum(moments)
+    bread = inverse(information)
+
+    def pulls(block: Block) -> Sums:
+        risk, density = link.cdf_pdf(block.predictor(beta))
+        hat = quadratic_forms(block.x, bread)
+        if event_weight is not None:
+            pull = density * hat * ((1 + event_weight) * risk - event_weight) / 2
+        else:
+            spread = quadratic_forms(block.x, bread @ meat @ bread)
+            pull = -density * (block.importance * hat * (block.y - risk) + (0.5 - risk) * spread)
+        return (block.total(block.weighted(pull)),)
+
+    return replace(plain, beta=beta - bread @ rows.sum(pulls)[0], value=np.nan)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .._common.arrays import Array, unit_diagonal
-from .._links.losses import Estimator, WallRows
+from .._links.losses import Estimator, FeasibilityRows
 from .blocks import Block, Rows, Sums
 
 
@@ -32,7 +32,7 @@ class Solution:
 @dataclass(frozen=True)
 class Objective:
     rows: Rows
-    estimator: Estimator | WallRows
+    estimator: Estimator | FeasibilityRows
     penalty: Array | None = None
 
     def __call__(self, beta: Array) -> Evaluation:

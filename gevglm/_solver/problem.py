@@ -118,6 +118,21 @@ def identify(rows: Rows, like: Layout | None = None) -> Layout:
     remaining = rows.map(separation.remaining)
     rest = find_basis(remaining)
     if len(rest.kept) == len(basis.kept):
+        # A spline fades out, so rows beside a knot leave a trace of the separating direction.
+        rest = find_basis(remaining, tolerance=1e-8)
+    if len(rest.kept) == len(basis.kept):
         # Real separation costs a direction. Here wild values made the other rows look like zero.
         return Layout(basis, None, guide)
     return Layout(rest, separation, overlap(rest.rows(remaining))[1] if len(rest.kept) else None)
+
+
+def under_ridge(rows: Rows, plain: Layout, ridge: Penalty) -> Layout:
+    """Return the layout in which a ridge keeps separated and collinear columns."""
+    basis = plain.full_basis
+    if basis.is_identity:
+        return plain if plain.separation is None else Layout(basis)
+    weights = np.zeros(len(basis.null))
+    weights[ridge.columns] = ridge.weight
+    # A column that the intercept alone explains would be shrunk to exactly zero.
+    weights[basis.dropped[np.count_nonzero(basis.null[ridge.columns], axis=0) < 2]] = 0.0
+    return Layout(find_basis(rows, weights))

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from .._common.arrays import Array, gram, quadratic_forms, unit_diagonal
-from .._links.losses import ON_THE_END, Estimator, FenchelYoungRows, LikelihoodRows
+from .._links.losses import ON_THE_END, Estimator, FenchelYoungRows, LikelihoodRows, log_loss
 from .blocks import Block, Rows, Sums
 from .newton import Solution
 from .outliers import Fence
@@ -195,7 +195,7 @@ class _Rivals:
         def sums(block: Block) -> Sums:
             block = block.take(block.y == event)
             t = block.predictor(beta)
-            gain = block.weighted(distribution.log_loss(t, event)[0])
+            gain = block.weighted(log_loss(distribution, t, block)[0])
             # Identical rows gain together, for the cost of moving one.
             t, first, group = np.unique(t.round(12), return_index=True, return_inverse=True)
             gain = np.bincount(group, gain)

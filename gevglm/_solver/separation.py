@@ -18,6 +18,9 @@ from .basis import Basis, find_basis
 from .blocks import Block, Rows, Sums
 from .newton import Objective, direction, minimize
 
+#: Ten times the tolerance within which HiGHS meets a constraint.
+_CLEARLY_POSITIVE = 1e-6
+
 
 @dataclass(frozen=True)
 class Separation:
@@ -34,7 +37,7 @@ class Separation:
 
 
 def _without_offset(block: Block) -> Block:
-    return block.replace(offset=None)
+    return block.replace(offset=None, effort=None)
 
 
 def _residual(block: Block, beta: Array) -> Array:
@@ -78,20 +81,21 @@ def _separable(signed: Array, hint: Array) -> Array:
         return hint
     from scipy.optimize import linprog
 
-    rows, width = signed.shape
-    # Maximise the sum of min(signed @ d, 1); the cone is closed under sums and scaling.
-    found = linprog(
-        np.r_[np.zeros(width), -np.ones(rows)],
-        A_ub=sparse.hstack([-sparse.csr_matrix(signed), sparse.identity(rows)]),
-        b_ub=np.zeros(rows),
-        bounds=[(None, None)] * width + [(0, 1)] * rows,
-    )
-    if found.x is None:
-        raise DataError(
-            "The check for separation could not decide, because the design is too badly scaled. "
-            "Centre and rescale the covariates."
-        )
-    return found.x[:width] if found.fun < -0.5 else np.zeros(width)
+    # Such directions are closed under sums, so collect them until no further row gains.
+    found, level = np.zeros(signed.shape[1]), np.ones(len(signed), dtype=bool)
+    constraints, zeros = -sparse.csr_matrix(signed), np.zeros(len(signed))
+    while level.any():
+        solved = linprog(-signed[level].sum(axis=0), constraints, zeros, bounds=(-1, 1))
+        if not solved.success:
+            raise DataError(
+                "The check for separation failed, as the design is nearly singular. Look for "
+                "terms that repeat each other, or for a curve over a range without events."
+            )
+        gained = level & (signed @ solved.x > _CLEARLY_POSITIVE)
+        if not gained.any():
+            break
+        found, level = found + solved.x, level & ~gained
+    return found
 
 
 def find_separation(rows: Rows, basis: Basis, logit: Array) -> Separation | None:

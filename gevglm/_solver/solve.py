@@ -8,7 +8,8 @@ import numpy as np
 
 from .._common.arrays import Array
 from .._links.distributions import Distribution, Logistic
-from .._links.losses import Estimator, FenchelYoungRows, LikelihoodRows, WallRows
+from .._links.exposure import exposed
+from .._links.losses import Estimator, FeasibilityRows, FenchelYoungRows, LikelihoodRows
 from .blocks import Block, Rows, Sums
 from .newton import Objective, Solution, direction, minimize
 from .outliers import Fence, crossed_fences, ranges
@@ -35,8 +36,10 @@ class Solver:
         def sums(block: Block) -> Sums:
             p = np.full(len(block.y), rate) if guide is None else Logistic().cdf(block.x @ guide)
             p = np.clip(p, 1e-8, max(0.9, rate) - 1e-8)
-            target = distribution.ppf(p)
-            weight = block.weighted(distribution.pdf(target) ** 2 / p)
+            link = exposed(distribution, block.effort)
+            target = link.ppf(p)
+            weight = block.weighted(link.pdf(target) ** 2 / p)
+            target[~np.isfinite(target)] = 0.0
             if block.offset is not None:
                 target = target - block.offset
             return -block.total(weight * target), block.gram(weight)
@@ -49,7 +52,7 @@ class Solver:
         """Yield the optimum under ever narrower patches, until no row is on one."""
         iterations, previous = 0, 0.0
         for width in widths:
-            patched = replace(estimator, width=width, walls=width > WIDTHS[-1])
+            patched = replace(estimator, width=width, continued=width > WIDTHS[-1])
             if previous and estimator.ends:
                 # One step with the same rows on the narrower ends lands them there.
                 carried = self._objective(rows, replace(patched, reach=previous))(start)
@@ -95,16 +98,16 @@ class Solver:
             return self._from_feasible(estimator, solution)
         return solution
 
-    def inside_walls(self, distribution: Distribution, beta: Array) -> Iterator[Array]:
+    def feasible_points(self, distribution: Distribution, beta: Array) -> Iterator[Array]:
         """Yield points near `beta` that try to make every outcome possible, by ever less."""
         for margin in (1.0, *WIDTHS):
-            walls = Objective(self.problem.rows, WallRows(distribution, margin))
-            beta = minimize(walls, beta, 30).beta
+            feasible = Objective(self.problem.rows, FeasibilityRows(distribution, margin))
+            beta = minimize(feasible, beta, 30).beta
             yield beta
 
     def _from_feasible(self, estimator: LikelihoodRows, failed: Solution) -> Solution:
-        """Where the pull of the data broke through the patched walls, start inside them."""
-        for start in self.inside_walls(estimator.distribution, failed.beta):
+        """Where the pull of the data made some outcome impossible, start where none is."""
+        for start in self.feasible_points(estimator.distribution, failed.beta):
             solution = self.descend(self.problem.rows, estimator, start, WIDTHS[-1:])
             if solution.value < np.inf:
                 return solution
@@ -116,4 +119,4 @@ class Solver:
 
 
 def may_have_rivals(estimator: Estimator) -> bool:
-    return isinstance(estimator, LikelihoodRows) and not estimator.distribution.log_concave
+    return isinstance(estimator, LikelihoodRows) and not estimator.concave

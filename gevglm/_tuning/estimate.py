@@ -7,41 +7,22 @@ import numpy as np
 from .._common.arrays import Array
 from .._common.errors import DataError, SeparationError
 from .._links.distributions import Distribution, gev
-from .._links.losses import Estimator, estimator_for
-from .._solver.bias import reduce_bias
-from .._solver.blocks import Block, Covariates, MemoryRows, Rows
+from .._links.exposure import exposed
+from .._links.losses import Estimator
+from .._solver.bias import less_sampling_bias, reduce_bias
+from .._solver.blocks import Covariates, MemoryRows, Rows
 from .._solver.newton import Solution
-from .._solver.penalty import Penalty
-from .._solver.problem import Layout, Problem, identify
+from .._solver.problem import Layout, Problem, identify, under_ridge
 from .._solver.rivals import find_maxima
 from .._solver.separation import Separation
 from .._solver.solve import Solver
+from .folds import (
+    INNER_FOLDS,  # noqa
+    inner_folds,
+)
 from .scores import ROW_SCORES
+from .settings import Settings
 from .shape_search import ShapeSearch, shape_grid
-
-INNER_FOLDS = 5
-
-
-@dataclass(frozen=True)
-class Settings:
-    likelihood: bool
-    distribution: Distribution | None  # None: the GEV, with its shape estimated
-    reflect: bool = False
-    xi_bounds: tuple[float, float] = (-1.5, 1.5)
-    bias_reduction: bool = False
-    ridge: tuple[float, ...] = (0.0,)  # several are candidates
-    penalised: Array | None = None  # 1 for each design column that the ridge shrinks
-    xi_criterion: str | None = None  # a cross-validated score, in place of the profile's own
-    maxiter: int = 200
-
-    def problem(self, rows: Rows, layout: Layout, ridge: float) -> Problem:
-        if not ridge or self.penalised is None:
-            return Problem(rows, layout)
-        return Problem(rows, layout, (Penalty.ridge(np.flatnonzero(self.penalised), ridge),))
-
-    def search(self, problem: Problem) -> ShapeSearch:
-        solver = Solver(problem, self.maxiter)
-        return ShapeSearch(solver, self.likelihood, self.reflect, self.xi_bounds)
 
 
 @dataclass(frozen=True)
@@ -67,8 +48,12 @@ class Estimate:
         t = self.layout.basis.apply(rows.x) @ self.solution.beta
         return t if rows.offset is None else t + rows.offset
 
+    def link(self, rows: Covariates) -> Distribution:
+        """Return the distribution that turns these rows' predictors into their risks."""
+        return exposed(self.distribution, rows.effort)
+
     def probability(self, rows: Covariates) -> Array:
-        return self.layout.probability(self.distribution, rows.x, self.predictor(rows))
+        return self.layout.probability(self.link(rows), rows.x, self.predictor(rows))
 
     def forecast(self, rows: Covariates) -> Array:
         """Return the probabilities of new rows, with NaN where the fit does not settle one."""
@@ -87,6 +72,11 @@ def _at_link(
     problem: Problem, estimator: Estimator, settings: Settings, start: Array | None
 ) -> list[Solution]:
     solver = Solver(problem, settings.maxiter)
+    if settings.bias_reduction and settings.weights_vary:
+        totals = problem.source.totals
+        of_events = totals.event_weight / totals.event_count
+        by_outcome = of_events if settings.weights_vary == "outcome" else None
+        return [less_sampling_bias(problem.rows, solver.solve(estimator, start), by_outcome)]
     if settings.bias_reduction:
         return [reduce_bias(solver, estimator, start)]
     maxima = find_maxima(solver, estimator, solver.solve(estimator, start))
@@ -106,7 +96,7 @@ def estimate(
     totals = rows.totals
     if totals.event_count in (0, totals.count):
         raise DataError("The rows hold only one of the two outcomes.")
-    found = identify(rows, like.layout if like else None)
+    found = identify(settings.fitted_rows(rows), like.layout if like else None)
     xi, ridge, tuning = None, settings.ridge[0], None
     if len(settings.ridge) > 1 or settings.xi_criterion:
         tuning = cross_validated_scores(rows, settings)
@@ -114,7 +104,9 @@ def estimate(
         xi = xi if settings.xi_criterion else None
 
     layout, tamed = found, None
-    if found.separation is not None and (settings.bias_reduction or ridge):
+    if ridge:
+        layout, tamed = under_ridge(rows, found, *settings.ridge_penalties(ridge)), found.separation
+    elif found.separation is not None and settings.bias_reduction and not settings.weights_vary:
         layout, tamed = Layout(found.full_basis), found.separation
     elif found.separation is not None and not found.estimable.any():
         raise CompleteSeparation(found.separation)
@@ -123,7 +115,7 @@ def estimate(
     search, distribution, start = None, settings.distribution, None
     if distribution is None:
         # Bias reduction has no criterion of its own, so the plain fit chooses the shape.
-        searched = problem if ridge or tamed is None else Problem(rows, found)
+        searched = problem if ridge or tamed is None else settings.problem(rows, found, 0.0)
         if searched.layout.width:
             search = settings.search(searched)
             xi = search.estimate() if xi is None else xi
@@ -132,21 +124,13 @@ def estimate(
     elif like is not None and like.layout.basis.is_identity and layout.basis.is_identity:
         start = like.solution.beta
 
-    estimator = estimator_for(distribution, settings.likelihood)
+    estimator = settings.estimator(distribution)
     if search is not None and xi is not None and not settings.bias_reduction:
         maxima = search.maxima(xi)
     else:
         maxima = _at_link(problem, estimator, settings, start)
     rivals = tuple(run.value for run in maxima[1:])
     return Estimate(layout, distribution, maxima[0], ridge, rivals, tamed, tuning), search
-
-
-def _inner_folds(block: Block) -> Array:
-    """Deal the cells, or else the rows, into folds with like numbers of events."""
-    units = np.arange(len(block.y)) if block.cell is None else block.cell_index[1]
-    events = np.bincount(units, block.counted(block.y))
-    order = np.lexsort([np.random.default_rng(0).random(len(events)), events])
-    return (np.argsort(order) % INNER_FOLDS)[units]
 
 
 def cross_validated_scores(rows: Rows, settings: Settings) -> Array:
@@ -156,15 +140,12 @@ def cross_validated_scores(rows: Rows, settings: Settings) -> Array:
             "Choosing the ridge or the shape by cross-validation needs all rows in one place. "
             "Give one ridge and leave xi_criterion out, or pass a pandas frame."
         )
-    block = rows.gathered()
-    folds = _inner_folds(block)
     score = ROW_SCORES[settings.xi_criterion or "brier"]
     shapes = shape_grid(settings.xi_bounds) if settings.xi_criterion else [np.nan]
     table = np.array([(xi, ridge, 0.0) for ridge in settings.ridge for xi in shapes])
     rate = rows.totals.event_weight / rows.totals.weight
-    for fold in np.unique(folds):
-        train, test = MemoryRows.of(block.take(folds != fold)), block.take(folds == fold)
-        fit = None
+    for kept, test in inner_folds(rows.gathered()):
+        train, fit = MemoryRows.of(kept), None
         for entry in table:
             distribution = gev(entry[0], settings.reflect) if settings.xi_criterion else None
             candidate = replace(

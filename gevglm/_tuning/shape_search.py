@@ -1,4 +1,4 @@
-"""Estimate the shape: by likelihood for likelihood fits, by Brier score for Fenchel-Young."""
+"""Estimate the shape: by the log-likelihood of the fit at each, or by its Brier score."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -7,12 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from .._common.arrays import Array
-from .._links.distributions import gev
-from .._links.losses import Estimator, estimator_for
+from .._links.losses import Estimator
 from .._solver.blocks import Rows
 from .._solver.newton import Solution
 from .._solver.rivals import SAME_MAXIMUM, distinct, find_maxima
-from .._solver.solve import Solver
+from .._solver.solve import Solver, may_have_rivals
 from .shape_equation import ShapeInfluence, shape_influence
 
 _GRID_STEP = 0.25
@@ -62,7 +61,7 @@ def _extrapolated(points: dict[float, Point], xi: float) -> Array | None:
 class ShapeSearch:
     solver: Solver
     likelihood: bool
-    reflect: bool
+    estimator: Callable[[float], Estimator]
     bounds: tuple[float, float]
     points: dict[float, Point] = field(default_factory=dict)
     _maxima: dict[float, list[Solution]] = field(default_factory=dict)
@@ -75,14 +74,11 @@ class ShapeSearch:
     def _rows(self) -> Rows:
         return self.solver.problem.rows
 
-    def estimator(self, xi: float) -> Estimator:
-        return estimator_for(gev(xi, self.reflect), self.likelihood)
-
     def _point(self, xi: float, solution: Solution) -> Point:
         if self.likelihood:
             return Point(solution, solution.value)
         influence = shape_influence(self.solver.problem, self.estimator(xi), solution.beta)
-        return Point(solution, influence.squared_error, influence)
+        return Point(solution, influence.criterion, influence)
 
     def at(self, xi: float, start: Array | None = None) -> Point:
         if xi not in self.points:
@@ -122,7 +118,7 @@ class ShapeSearch:
         layout = replace(problem.layout, pilot_is_sound=False)
         small = replace(problem, source=problem.source.pilot, layout=layout)
         solver = replace(self.solver, problem=small, rough_only=True)
-        return ShapeSearch(solver, self.likelihood, self.reflect, self.bounds)
+        return ShapeSearch(solver, self.likelihood, self.estimator, self.bounds)
 
     def _scan(self) -> None:
         """Fit the grid; on large data, only around the dips that a subsample shows."""
@@ -143,6 +139,8 @@ class ShapeSearch:
                 if lowest == index:
                     break
                 index = lowest
+        if not np.isfinite([point.criterion for point in self.points.values()]).any():
+            self.fill_grid()  # the subsample lacks a row that those shapes call impossible
 
     def _offer(self, xi: float, solution: Solution) -> bool:
         """Take another maximum at `xi` if it is the better one."""
@@ -169,7 +167,7 @@ class ShapeSearch:
                     estimator = self.estimator(other)
                     if side * (other - xi) <= 0:
                         continue
-                    if estimator.distribution.log_concave:
+                    if not may_have_rivals(estimator):
                         break
                     start = _extrapolated(branch, other)
                     last = list(branch.values())[-1].solution.beta
@@ -193,8 +191,8 @@ class ShapeSearch:
             return influence.score / influence.slope if influence.slope > 0 else np.nan
 
         def smooth(xi: float) -> bool:
-            solution = self.at(xi).solution
-            return solution.converged and not solution.patched and bool(np.isfinite(step(xi)))
+            solution, finite = self.at(xi).solution, np.isfinite(self.at(xi).criterion + step(xi))
+            return solution.converged and not solution.patched and bool(finite)
 
         best = self._best(self.grid)
         index = self.grid.index(best)

@@ -248,7 +248,8 @@ class WrongDensity(Algebraic):
         (stats.poisson(3), "frozen continuous"),
         (stats.t, "its shape: df"),
         (stats.norm(0, -1), "check its parameters"),
-        ("probit", "must be a statsmodels link"),
+        ("porbit", "Did you mean .probit."),
+        (3, "must be a statsmodels link"),
     ],
 )
 def test_refusals_give_the_reason(estimator, link, reason):

@@ -48,7 +48,7 @@ def test_every_attribute_of_a_public_object_has_a_key(things):
         kind = type(thing)
         held = {n for n in vars(thing) if not isinstance(getattr(kind, n, None), cached_property)}
         assert held == set(record.PUBLIC[kind.__name__].values())
-    concrete = {name for name, kind in Public._classes.items() if hasattr(gevglm, name)}
+    concrete = {name for name, kind in Public.classes.items() if hasattr(gevglm, name)}
     assert concrete == set(record.PUBLIC)
     assert concrete - {type(thing).__name__ for thing in things.values()} == {"FenchelYoung"}
 
