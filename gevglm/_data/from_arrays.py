@@ -1,6 +1,7 @@
 """A sample from a response and a design matrix that the user built."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -15,10 +16,11 @@ from .._formula.design import design_of_columns
 from .._formula.limits import MAX_COLUMNS, check_widths
 from .._solver.blocks import Block, MemoryRows
 from .._solver.outliers import ranges
-from . import assemble
-from .response import is_no_and_yes
+from .assemble import Plan
+from .response import counts_response, is_no_and_yes, read_response, value_counts
 from .sample import MemorySample, fingerprint
 from .source import Source, as_frame, frozen, is_dask, split_columns
+from .usable import Usable, no_rows_left
 from .weights import Extras
 
 _LARGEST_COPY = 8 * 2**20
@@ -115,7 +117,7 @@ def sample_from_arrays(endog: Any, exog: Any, extras: Extras) -> MemorySample:
     endog = with_names(endog)
     x = as_matrix(exog)
     if not len(x):
-        raise assemble.no_rows_left(0, {})
+        raise no_rows_left(0, Counter())
     if not 0 < x.shape[1] <= MAX_COLUMNS:
         raise DataError(f"exog has {x.shape[1]:,} columns; it needs from 1 to {MAX_COLUMNS:,}.")
     named = isinstance(exog, pd.DataFrame)
@@ -134,24 +136,26 @@ def sample_from_arrays(endog: Any, exog: Any, extras: Extras) -> MemorySample:
         gaps[str(left[0].name)] = left[0].isna().to_numpy() | left[1].isna().to_numpy()
     for j in np.flatnonzero(np.isnan(extent[0])):
         gaps[f"Column {exog.columns[j] if named else j}"] = np.isnan(x[:, j])
-    empty = assemble.empty_rows(left, values, extras.event, source)
-    kept = assemble.keep_rows(source, gaps, empty, extras)
-    if kept is not None:
-        source, x = source.taking(kept), x[kept]
-        left, extent = [column.iloc[kept] for column in left], _extent(x)
-        values = {role: column[kept] for role, column in values.items()}
-    borrowed = kept is None and x.nbytes > _LARGEST_COPY
-    if kept is None and not borrowed:
+    rows = Usable(source, values, left, values={"exog": x}).without(gaps, extras)
+    if not len(rows):
+        raise no_rows_left(len(x), rows.gaps)
+    borrowed = len(rows) == len(x) and x.nbytes > _LARGEST_COPY
+    if len(rows) < len(x):
+        x, extent = rows.values["exog"], _extent(rows.values["exog"])
+    elif not borrowed:
         x = np.array(x, order="F")
 
     constants = np.flatnonzero((extent[0] == extent[1]) & (extent[0] != 0))
     intercept = int(constants[0]) if len(constants) else None
     names = _column_names(exog, x.shape[1], intercept)
-    assemble.check_finite(x, extent, names, source)
     design = design_of_columns(names, intercept, 1.0 if intercept is None else x[0, intercept])
-    response = assemble.response_of(left, extras)
-    part = assemble.make_part(x, left, response, values, source)
-    sample = assemble.finish(design, response, part, extent, source, extras, [])
+    if len(left) == 2:
+        response = counts_response([column.name for column in left], extras.event)
+    else:
+        counts, trials = value_counts(rows.left[0]), "var_weights" in values
+        response = read_response(str(left[0].name), counts, extras.event, trials)
+    plan = Plan(design, response, extras, len(rows), len(source) - len(rows))
+    sample = plan.in_memory(rows.part(x, response), extent, rows.source)
     sample.about = replace(sample.about, labelled=named or endog_index, named=named)
     if borrowed:
         (sample.borrowed,) = sample.rows().sum(fingerprint)

@@ -8,18 +8,21 @@ import pandas as pd
 
 from .._common.arrays import Array
 from .._common.errors import DataError
-from .._common.findings import Finding
+from .._common.findings import Finding, Kind
 from .._common.words import listing, plural
 from .._formula.columns import numbers, plain
 from .._formula.design import Design
+from .._formula.expression import take_columns
 from .._solver.outliers import column_range
 from .assemble import check_finite
 from .from_arrays import as_matrix, with_names
-from .from_formula import raw_gaps, take_columns
 from .response import outcomes_as_fitted
 from .sample import About
 from .source import Source
+from .usable import column_gaps
 from .weights import read_numbers
+
+UNDEFINED = Kind("prediction", "warning", "The prediction is NaN for {rows}: {term} is undefined.")
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ def _from_variables(about: About, source: Source) -> tuple[Array, tuple[Finding,
     columns = {
         name: plain(source.column(labels.get(name, name)), name) for name in design.variables
     }
-    gaps = raw_gaps([factor.expression for factor in design.factors.values()], columns)
+    gaps = column_gaps([factor.expression for factor in design.factors.values()], columns)
     missing = np.logical_or.reduce([np.zeros(len(source), dtype=bool), *gaps.values()])
     if missing.any():
         x = np.full((len(source), len(design.names)), np.nan)
@@ -64,10 +67,7 @@ def _from_variables(about: About, source: Source) -> tuple[Array, tuple[Finding,
     for term, places in zip(design.terms, design.term_columns, strict=True):
         plain_column = len(term.factors) == 1 and design.factors[term.name].expression.bare
         if not plain_column and (undefined := np.isnan(x[:, places]).any(1) & ~missing).any():
-            message = (
-                f"The prediction is NaN for {source.named(undefined)}: {term.name} is undefined."
-            )
-            findings.append(Finding.worded("prediction", "warning", message))
+            findings.append(UNDEFINED(rows=source.named(undefined), term=term.name))
             missing = missing | undefined
     return x, tuple(findings)
 

@@ -1,20 +1,199 @@
-"""Samples from formulas, wherever the frame's rows are."""
+"""Samples from formulas, in three steps: survey the columns, learn the transforms, encode.
 
-from collections.abc import Mapping, Sequence
+Each step sees the rows only through sums over partitions, of which a pandas frame has one.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from .from_formula import samples_from_formulas
+import numpy as np
+
+from .._common.errors import DataError
+from .._common.findings import Kind
+from .._common.words import named_rows
+from .._formula import syntax
+from .._formula.expression import Expression, read_expression
+from .._formula.formula import Formula
+from .._formula.limits import MAX_COLUMNS, check_together, check_widths, term_widths
+from .._formula.transforms import Transform
+from .._solver.blocks import Sums
+from .assemble import Plan, check_infinite
+from .frames import Frames, OneFrame
+from .from_formula import make_design, make_factor
+from .response import Response, counts_response, read_response, value_counts
 from .sample import Sample
-from .source import is_dask
+from .source import Source, frozen, is_dask
+from .survey import ByName, Seen, Tally
+from .usable import Reader, Usable, no_rows_left
 from .weights import Extras
+
+UNDEFINED = Kind("missing values", "warning", "{code} is undefined in {rows}.", "They are dropped.")
 
 
 def read_samples(
-    formulas: Sequence[str], data: Any, extras: Extras, caller: Mapping[str, Any]
+    texts: Sequence[str], data: Any, extras: Extras, caller: Mapping[str, Any]
 ) -> Sequence[Sample]:
     """Make a sample for each formula, all on the rows that every one of them can use."""
-    if is_dask(data):
-        from .dask.formula import samples_from_partitions
+    formulas = [Formula.parse(text) for text in texts]
+    frames, dtypes = _open(formulas, data, extras, caller)
+    codes = {code: 0 for formula in formulas for code in formula.codes}
+    right = [frames.reader.expressions[code] for code in codes]
+    with frames.progress():
+        lost, seen, outcomes = _survey(frames, [e for e in right if not e.stateful])
+        all_rows, rows, _, undefined = lost
+        response = _response(frames.reader, outcomes)
+        held = rows if frames.whole else 1
+        if stateful := [expression for expression in right if expression.stateful]:
+            _check_sizes(formulas, right, seen, held)  # a spline alone may take all the memory
+            seen |= _survey(frames, frames.each(partial(_learn, frames), stateful))[1]
 
-        return samples_from_partitions(formulas, data, extras, caller)
-    return samples_from_formulas(formulas, data, extras, caller)
+        trials = rows if response.kind == "binary" else 0
+        factors, findings = {}, {}
+        for code in codes:
+            factors[code], findings[code] = make_factor(seen[code], dtypes, trials)
+        _check_sizes(formulas, right, seen, held)
+        dropped = [
+            UNDEFINED(code=code, rows=named_rows(labels))
+            for code, labels in undefined.items()
+            if code not in seen or seen[code].rowwise  # a lag is meant to lose its first row
+        ]
+
+        def sample(formula: Formula) -> Sample:
+            found = [*dropped, *(one for code in formula.codes for one in findings[code])]
+            design = make_design(formula, factors, seen)
+            return frames.encode(Plan(design, response, extras, rows, all_rows - rows, found))
+
+        return frames.each(sample, formulas)
+
+
+def _open(
+    formulas: Sequence[Formula], data: Any, extras: Extras, caller: Mapping[str, Any]
+) -> tuple[Frames, Any]:
+    """Match the formulas' names to columns. Return the frames, and the types of their columns."""
+    if len({formula.left for formula in formulas}) > 1:
+        raise DataError("Formulas can be compared only if they have the same response.")
+    if is_dask(data):
+        from .dask.frames import DaskFrames, header
+
+        source = header(data)
+    else:
+        source = Source.of(data)
+        source = replace(source, frame=frozen(source.frame))
+        for formula in formulas:
+            for name, values in formula.caller_arrays(caller, len(source)).items():
+                if name not in source.frame.columns:
+                    source.frame[name] = source.per_row(values, name).array.copy()
+    codes = {code: 0 for formula in formulas for code in (*formula.left, *formula.codes)}
+    expressions = {code: _expression(code, source, caller) for code in codes}
+    reader = Reader(formulas[0].left, expressions, extras)
+    if any(expressions[code].stateful for code in reader.left):
+        raise DataError("The response cannot be centred, scaled or made into a spline.")
+    frames = DaskFrames(data, reader) if is_dask(data) else OneFrame(reader, reader.usable(source))
+    return frames, source.frame.dtypes
+
+
+def _expression(code: str, source: Source, caller: Mapping[str, Any]) -> Expression:
+    read, _, quoted = syntax.names_in(syntax.tree_of(code))
+    for name in (*read, *quoted):
+        if name not in source.frame.columns:
+            source.refuse_index_level(name)
+    expression = read_expression(code, source.frame.columns, caller)
+    for name in expression.columns:
+        source.column(name)  # refuses a name that several columns share
+    return expression.with_categories(source.frame)
+
+
+def _survey(frames: Frames, expressions: Sequence[Expression]) -> tuple[Sums, ByName, Sums]:
+    """Return the losses, what is `Seen` of each factor, and the values of the response."""
+    first = not any(expression.stateful for expression in expressions)
+    left = [frames.reader.expressions[code] for code in frames.reader.left]
+    # On partitions, a response that reads other rows must be found out too.
+    tried = [*expressions, *(e for e in left if not (frames.whole or e.elementwise))]
+
+    def look(rows: Usable) -> Sums:
+        seen = ByName({expression.code: Seen.of(expression, rows) for expression in tried})
+        if not first or len(rows.left) == 2:
+            return (seen,)
+        counts = value_counts(rows.left[0])
+        strays = sum(not (isinstance(v, int | float) and 0 <= v <= 1) for v in counts)
+        return seen, Tally(counts, list(counts)), strays
+
+    lost, sums = frames.sum(look)
+    if not sums:
+        raise no_rows_left(lost[0], lost[2])
+    for code, seen in sums[0].items():
+        if not (frames.whole or seen.holds_across_partitions()):
+            raise DataError(
+                f"{code} depends on the other rows of the data, so it needs all rows in one "
+                "place: each partition would give it another meaning. Compute it as a column of "
+                "the Dask frame first, or use center() or standardize(), which are learnt over "
+                "all partitions."
+            )
+    return lost, sums[0], sums[1:]
+
+
+def _response(reader: Reader, outcomes: Sums) -> Response:
+    event, trials = reader.extras.event, "var_weights" in reader.extras.given
+    if len(reader.left) == 2:
+        return counts_response(reader.left, event)
+    (name,), (tally, strays) = reader.left, outcomes
+    if tally.overflowed and (strays or not trials or event is not None):
+        raise DataError(
+            f"The response {name} must have two values, but holds over {MAX_COLUMNS:,}. Say what "
+            f"the event is, as in 'I({name} > 0) ~ ...', or give a proportion's number of trials "
+            "as var_weights=."
+        )
+    return read_response(name, tally.counts, event, trials)
+
+
+def _check_sizes(
+    formulas: Sequence[Formula], right: Sequence[Expression], seen: Mapping[str, Seen], rows: int
+) -> None:
+    """Refuse designs that are too large, before they are allocated."""
+    sizes = {
+        e.code: seen[e.code].size if e.code in seen else syntax.spline_width(e.code, e.namespace)
+        for e in right
+    }
+    categorical = {code for code in seen if seen[code].tally is not None}
+    widths = [term_widths(formula.terms, sizes, categorical) for formula in formulas]
+    for own in widths:
+        check_widths(own, rows)
+    check_together([sum(own.values()) for own in widths], rows)
+
+
+def _learn(frames: Frames, expression: Expression) -> Expression:
+    """Return the expression with its transforms learnt, the innermost first."""
+    for key in expression.calls:
+        total = partial(_total, frames, expression, key)
+        try:
+            moments, (call, *_) = total(Transform.glance)
+            state = call.learn(moments, total)
+            with np.errstate(all="ignore"):
+                call.apply(state)  # bad options are no fault of any one partition
+        except DataError:
+            raise
+        except (ValueError, TypeError, IndexError) as error:
+            reason = str(error).rstrip(".")
+            raise DataError(f"Cannot evaluate {expression.code}: {reason}.") from error
+        expression = replace(expression, learnt=expression.learnt | {key: state})
+    return expression
+
+
+def _total(
+    frames: Frames, expression: Expression, key: str, function: Callable[[Any], Sums]
+) -> Sums:
+    def on_partition(rows: Usable) -> Sums:
+        call = expression.call(key, rows.columns)
+        # One bad value spoils all that a transform learns, so find it while it has a row.
+        if not np.isfinite(call.matrix).all():
+            argument = expression.calls[key].argument
+            check_infinite(argument, call.matrix, rows.source)
+            raise DataError(
+                f"In {expression.code}, {argument} is undefined in "
+                f"{rows.source.named(np.isnan(call.matrix).any(1))}. Correct or drop them first."
+            )
+        return function(call)
+
+    return frames.sum(on_partition)[1]

@@ -70,6 +70,12 @@ def is_no_and_yes(names: list[Any]) -> bool:
     return keys[0] in ("no", "false") and keys[1] in ("yes", "true")
 
 
+def counts_response(names: Sequence[Any], event: Any) -> Response:
+    if event is not None:
+        raise DataError("event= does not apply to counts: the first column counts the events.")
+    return Response(f"{names[0]} + {names[1]}", "counts", str(names[0]))
+
+
 def read_response(name: str, counts: Mapping[Any, int], event: Any, has_trials: bool) -> Response:
     keys = {value: _key(value) for value in counts}
     distinct = set(keys.values())

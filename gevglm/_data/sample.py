@@ -12,15 +12,24 @@ import pandas as pd
 
 from .._common.arrays import Array
 from .._common.errors import DataError
-from .._common.findings import Finding
+from .._common.findings import Finding, Kind
 from .._common.words import named_rows, shown
 from .._formula.columns import plain
 from .._formula.design import Design
 from .._formula.expression import Columns
 from .._solver.blocks import Block, MemoryRows, Rows, Sums
+from .._solver.outliers import column_range
+from .keys import key_column
 from .response import Response
 from .source import Source
 from .weights import product
+
+REFERENCE_MOVED = Kind(
+    "reference level",
+    "note",
+    "The reference level of {code} is {new}, because {old} has {events} events.",
+)
+REFERENCE_OVERRULED = replace(REFERENCE_MOVED, level="warning")
 
 
 @dataclass(frozen=True)
@@ -185,13 +194,10 @@ class Sample(ABC):
             rarer, levels = table.min(axis=0), design.factors[code].levels or ()
             if rarer[old] == 0 and rarer.any():
                 changes[code] = int(np.argmax(rarer))
-                message = (
-                    f"The reference level of {code} is {shown(levels[changes[code]])}, because "
-                    f"{shown(levels[old])} has {'only' if table[0, old] else 'no'} events."
-                )
                 # The coefficients' names would still show a reference that the user wrote.
-                level: Any = "warning" if "Treatment(" in code else "note"
-                findings.append(Finding.worded("reference level", level, message))
+                kind = REFERENCE_OVERRULED if "Treatment(" in code else REFERENCE_MOVED
+                new, events = shown(levels[changes[code]]), "only" if table[0, old] else "no"
+                findings.append(kind(code=code, new=new, old=shown(levels[old]), events=events))
         if not changes:
             return self
         sample = self.with_design(design.with_references(changes))
@@ -241,26 +247,16 @@ class MemorySample(Sample):
             return function(self.part, self.variables)
 
     def keys(self, given: Any, role: str) -> list[tuple[str, pd.Series]]:
-        keys = [(name, plain(values, name)) for name, values in self.source.several(given, role)]
-        for name, values in keys:
-            if values.hasnans:
-                raise DataError(
-                    f"{name} is missing in {self.source.named(values.isna().to_numpy())}, which "
-                    f"the model uses. Every row needs its {role}: fill them in or drop the rows."
-                )
-        return keys
+        keys = self.source.several(given, role)
+        return [(name, key_column(name, values, self.source, role)) for name, values in keys]
 
     def named(self, rows: Any) -> str:
         return named_rows(self.source.index[np.array(list(dict.fromkeys(rows)), dtype=int)])
 
     def with_design(self, design: Design) -> "MemorySample":
         x, _ = design.matrix(self.variables, self.about.rows)
-        return replace(
-            self,
-            about=replace(self.about, design=design),
-            extent=np.array([x.min(axis=0), x.max(axis=0)]),
-            part=replace(self.part, x=x),
-        )
+        about, part = replace(self.about, design=design), replace(self.part, x=x)
+        return replace(self, about=about, extent=column_range(x), part=part)
 
     def identity(self) -> str:
         return f"{row_digest(self.source.index, self.part):x}"

@@ -91,12 +91,3 @@ def read_numbers(source: Source, given: Any, role: str) -> Array:
 def product(*factors: Array | None) -> Array | None:
     given = [factor for factor in factors if factor is not None]
     return np.prod(given, axis=0) if len(given) > 1 else next(iter(given), None)
-
-
-def outcome_factors(
-    count: float, weight: float, event_weight: float, prevalence: float | None
-) -> tuple[float, float]:
-    """Scale sampling weights to average 1, and to give the population's event rate."""
-    if prevalence is None:
-        return count / weight, count / weight
-    return count * (1 - prevalence) / (weight - event_weight), count * prevalence / event_weight

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -13,12 +13,25 @@ import pandas as pd
 
 from .._common.arrays import Array
 from .._common.errors import DataError
-from .._common.findings import Finding
+from .._common.findings import Finding, Kind
 from .._common.words import listing, shown, suggestion
 
 _NUMBER_LIKE = re.compile(r"\s*['(]?[-+−]?[$€£]?\s?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?[%€$)-]?\s*")
 _MISSING_MARKS = {".", "..", "-", "--", "–", "—", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a"}
 _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+
+TWIN_LEVELS = Kind(
+    "levels",
+    "warning",
+    "Levels of {name} differ only in {ways}: {twins:list}.",
+    "They count as different levels; if they are one, merge them.",
+)
+MARK_AS_LEVEL = Kind(
+    "levels",
+    "warning",
+    "{name} has the level {marks:list}, which counts as a level like any other.",
+    "If it marks a missing value, read the file with na_values=.",
+)
 
 
 def plain(values: Any, name: str) -> pd.Series:
@@ -179,14 +192,31 @@ def label_findings(name: str, levels: Any) -> list[Finding]:
     if twins := [" / ".join(map(repr, alike)) for alike in spellings.values() if len(alike) > 1]:
         folded = {" ".join(v.split()).casefold() if isinstance(v, str) else v for v in levels}
         ways = "case or spaces" if len(folded) == len(spellings) else "how they are typed"
-        message = f"Levels of {name} differ only in {ways}: {listing(twins)}."
-        advice = "They count as different levels; if they are one, merge them."
-        findings.append(Finding.worded("levels", "warning", message, advice))
+        findings.append(TWIN_LEVELS(name=name, ways=ways, twins=twins))
     if marks := [repr(level) for level in levels if is_missing_mark(level)]:
-        message = f"{name} has the level {listing(marks)}, which counts as a level like any other."
-        advice = "If it marks a missing value, read the file with na_values=."
-        findings.append(Finding.worded("levels", "warning", message, advice))
+        findings.append(MARK_AS_LEVEL(name=name, marks=marks))
     return findings
+
+
+def merged_levels(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+    """Join two partitions' levels. An order that is not the sorted one was chosen, and stays."""
+
+    def in_order(levels: Sequence[Any]) -> list[Any]:
+        return categorical(np.fromiter(levels, object, len(levels)), "A factor").categories.tolist()
+
+    if list(first) == list(second):
+        return list(first)
+    chosen = [level for own in (first, second) if list(own) != in_order(own) for level in own]
+    return list(dict.fromkeys([*chosen, *in_order([*first, *second])]))
+
+
+def joined(first: pd.Series, second: pd.Series) -> pd.Series:
+    """Put one partition's values of a `plain` column after another's."""
+    if is_labels(first) and is_labels(second):
+        levels = merged_levels(first.cat.categories.tolist(), second.cat.categories.tolist())
+        order = pd.Index(levels, tupleize_cols=False), first.cat.ordered or second.cat.ordered
+        first, second = (column.cat.set_categories(*order) for column in (first, second))
+    return plain(pd.concat([first, second]), str(first.name))
 
 
 def codes_of(values: pd.Series) -> Array:

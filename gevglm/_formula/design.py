@@ -9,16 +9,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import patsy
-import patsy.builtins
-from patsy.contrasts import code_contrast_matrix
 
 from .._common.arrays import Array
 from .._common.errors import DataError
-from .._common.words import listing, shown
+from . import engine
 from .columns import level_counts, level_places, not_numbers
 from .expression import Columns, Expression, Levels
-from .limits import check_widths, term_widths
 
 _NUMBERS_AT_ONCE = 1_000_000
 
@@ -34,6 +30,11 @@ class Factor:
     @property
     def size(self) -> int:
         return self.width if self.levels is None else len(self.levels)
+
+    @property
+    def numbered(self) -> tuple[str, ...]:
+        """The suffixes of a numeric factor's columns."""
+        return tuple(f"[{j}]" for j in range(self.width)) if self.width > 1 else ("",)
 
     def encode(self, value: Array | Levels) -> Array:
         """Return the numbers as they are, or each row's position in `levels`, -1 if missing."""
@@ -218,9 +219,8 @@ class Design:
                 return coding
             levels = list(self.factors[coding.factor].levels or ())
             levels.insert(0, levels.pop(references[coding.factor]))
-            labels = patsy.Treatment().code_without_intercept(levels).column_suffixes
             contrast = np.delete(np.eye(len(levels)), references[coding.factor], axis=1)
-            return Coding(coding.factor, tuple(labels), contrast)
+            return Coding(coding.factor, engine.treatment_labels(levels), contrast)
 
         terms = tuple(
             Term(term.name, tuple(tuple(map(recoded, piece)) for piece in term.pieces))
@@ -229,66 +229,12 @@ class Design:
         return replace(self, terms=terms)
 
 
-def check_size(terms: Sequence[Sequence[str]], factors: Mapping[str, Factor], rows: int) -> int:
-    """Count a design's columns, and refuse one that is too large before it is allocated."""
-    sizes = {code: factor.size for code, factor in factors.items()}
-    widths = term_widths(terms, sizes, {c for c, f in factors.items() if f.levels is not None})
-    check_widths(widths, rows)
-    return sum(widths.values())
-
-
-def _check_contrast(code: str, contrast: Any, levels: tuple[Any, ...]) -> None:
-    try:
-        matrix = code_contrast_matrix(False, levels, contrast).matrix
-    except (patsy.PatsyError, ValueError, IndexError) as error:
-        raise DataError(
-            f"Cannot code {code}: {getattr(error, 'message', error)}. The rows used have the "
-            f"levels {listing(map(shown, levels), 10)}."
-        ) from error
-    except (AttributeError, TypeError) as error:
-        raise DataError(
-            f"In {code}, the second argument must be a contrast, such as Sum or Treatment('level')."
-        ) from error
-    if len(matrix) != len(levels):
-        raise DataError(
-            f"The contrast of {code} has {len(matrix)} rows, and needs one for each level in the "
-            f"rows used: {listing(map(shown, levels), 10)}."
-        )
-
-
 def code_terms(
-    terms: Sequence[Sequence[str]], factors: Mapping[str, Factor], contrasts: Mapping[str, Any]
+    terms: engine.Terms, factors: Mapping[str, Factor], contrasts: Mapping[str, Any]
 ) -> tuple[Term, ...]:
-    """Have patsy choose the order and the contrasts, from one made-up row."""
-    for code, contrast in contrasts.items():
-        if contrast is not None and code in factors:
-            _check_contrast(code, contrast, factors[code].levels or ())
-    row = {
-        code: np.zeros((1, factor.width))
-        if factor.levels is None
-        else patsy.builtins.C(
-            np.fromiter(factor.levels[:1], object), contrasts.get(code), list(factor.levels)
-        )
-        for code, factor in factors.items()
-    }
-    lookups = [patsy.Term([patsy.LookupFactor(code) for code in term]) for term in terms]
-    try:
-        (info,) = patsy.design_matrix_builders(
-            [lookups], lambda: iter([row]), patsy.EvalEnvironment([])
-        )
-    except (patsy.PatsyError, ValueError, IndexError) as error:
-        raise DataError(f"Cannot code the factors of the formula: {error}") from error
-
-    def coding(lookup: Any, piece: Any) -> Coding:
-        contrast, factor = piece.contrast_matrices.get(lookup), factors[lookup.name()]
-        if contrast is not None:
-            return Coding(lookup.name(), tuple(contrast.column_suffixes), contrast.matrix)
-        labels = [f"[{j}]" for j in range(factor.width)] if factor.width > 1 else [""]
-        return Coding(lookup.name(), tuple(labels))
-
     return tuple(
-        Term(term.name(), tuple(tuple(coding(f, piece) for f in piece.factors) for piece in pieces))
-        for term, pieces in info.term_codings.items()
+        Term(name, tuple(tuple(Coding(*coded) for coded in piece) for piece in pieces))
+        for name, pieces in engine.code_terms(terms, factors, contrasts)
     )
 
 

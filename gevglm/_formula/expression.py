@@ -1,7 +1,4 @@
-"""One factor of a formula, such as ``np.log(gdp)``: what it reads, learns and gives.
-
-patsy parses formulas and runs the stateful transforms, whichever engine statsmodels is set to.
-"""
+"""One factor of a formula, such as ``np.log(gdp)``: what it reads, learns and gives."""
 
 import builtins
 import unicodedata
@@ -9,20 +6,16 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from tokenize import TokenError
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import patsy
-import patsy.builtins
-from patsy.parse_formula import parse_formula
 
 from .._common.arrays import Array
 from .._common.errors import DataError
 from .._common.words import shown
-from . import syntax
+from . import engine, syntax
 from .columns import (
     as_typed,
     categorical,
@@ -34,7 +27,8 @@ from .columns import (
     plain,
     recoded,
 )
-from .polynomial import Polynomial
+from .formula import Formula  # noqa: F401
+from .transforms import Polynomial, State, Transform, from_patsy, transform_of
 
 Columns = Mapping[str, pd.Series]
 
@@ -45,7 +39,6 @@ class Levels:
 
     values: pd.Categorical
     contrast: Any = None
-    declared: bool = False
 
 
 def _declare_levels(data: Any, contrast: Any = None, levels: Any = None) -> Levels:
@@ -56,16 +49,34 @@ def _declare_levels(data: Any, contrast: Any = None, levels: Any = None) -> Leve
         if unlisted := [level for level in level_counts(values) if level not in list(levels)]:
             raise DataError(f"its levels= do not list {unlisted[0]!r}")
         values = values.set_categories(list(levels))
-    return Levels(values, contrast, declared=True)
+    return Levels(values, contrast)
 
 
 _DEFAULTS = {
+    **engine.FUNCTIONS,
     "C": _declare_levels,
-    "poly": patsy.stateful_transform(Polynomial),
+    "poly": Polynomial,
     "np": np,
     "pd": pd,
     **{name: getattr(np, name) for name in ("log", "log2", "log10", "log1p", "exp", "sqrt")},
 }
+
+
+Value = Array | Levels
+
+
+def take_value(value: Value, rows: Array | slice) -> Value:
+    return replace(value, values=value.values[rows]) if isinstance(value, Levels) else value[rows]
+
+
+def take_columns(columns: Columns, rows: Array | slice | None) -> Columns:
+    if rows is None:
+        return columns
+    return {name: column.iloc[rows].reset_index(drop=True) for name, column in columns.items()}
+
+
+def undefined(value: Value) -> Array:
+    return np.asarray(value.values.isna() if isinstance(value, Levels) else np.isnan(value).any(1))
 
 
 class Lost:
@@ -78,10 +89,13 @@ class Expression:
     columns: tuple[str, ...]
     #: The caller's functions, modules and constants that the code uses.
     namespace: dict[str, Any] = field(default_factory=dict)
-    #: The attributes of each stateful transform, once it has seen the data.
-    learnt: dict[str, dict[str, Any]] = field(default_factory=dict)
+    #: What each call of a stateful transform has learnt from the data.
+    learnt: dict[str, State] = field(default_factory=dict)
     #: The levels of each categorical column, and whether they are ordered. Code may rely on both.
     categories: dict[str, tuple[tuple[Any, ...], bool]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "learnt", from_patsy(self.learnt))
 
     @cached_property
     def bare(self) -> bool:
@@ -95,28 +109,39 @@ class Expression:
         return len(self.columns) == 1 and self.code.startswith(tuple(starts))
 
     @cached_property
+    def elementwise(self) -> bool:
+        """Whether the code is made only of steps that are known to treat each row alone."""
+        if self.bare or self.bare_factor:
+            return True
+        ours = [name for name, own in self.transforms.items() if isinstance(own, type)]
+        return syntax.is_elementwise(self.code, _DEFAULTS | self.namespace, ["I", "Q", "C", *ours])
+
+    @cached_property
     def needed(self) -> list[str]:
         """The columns without which a row has no value, unlike x in ``x.fillna(0)``."""
         handled = set() if self.bare else syntax.gaps_handled(self.code)
         return [name for name in self.columns if name not in handled]
 
-    def fresh_state(self) -> tuple[patsy.EvalFactor, dict[str, Any], int]:
-        """Return patsy's factor, its state, and the passes that it needs over the data."""
+    @property
+    def transforms(self) -> dict[str, Any]:
+        """The stateful transforms that the code calls, by name."""
         if lost := [name for name, value in self.namespace.items() if value is Lost]:
             raise DataError(
                 f"The formula uses {lost[0]!r}, which could not be restored with the saved fit. "
                 f"Supply it: gevglm.load(path, namespace={{{lost[0]!r}: {lost[0]}}})."
             )
-        factor = patsy.EvalFactor(self.code)
-        state: dict[str, Any] = {}
-        passes = factor.memorize_passes_needed(
-            state, patsy.EvalEnvironment([self.namespace, _DEFAULTS])
-        )
-        return factor, state, passes
+        called = [] if self.bare else syntax.names_in(syntax.tree_of(self.code))[1]
+        found = {name: transform_of((_DEFAULTS | self.namespace).get(name)) for name in called}
+        return {name: transform for name, transform in found.items() if transform}
 
     @cached_property
     def stateful(self) -> bool:
-        return not self.bare and self.fresh_state()[2] > 0
+        return bool(self.transforms)
+
+    @property
+    def calls(self) -> dict[str, syntax.StatefulCall]:
+        """The calls of those transforms, under their keys in `learnt`, the inner ones first."""
+        return syntax.compiled(self.code, frozenset(self.transforms))[1]
 
     def with_categories(self, frame: pd.DataFrame) -> "Expression":
         if self.bare or self.bare_factor:
@@ -149,49 +174,40 @@ class Expression:
             inputs[name] = column.astype(float) if widen and column.dtype.kind == "i" else column
         return inputs
 
-    def with_state(self, state: dict[str, Any]) -> "Expression":
-        learnt = {name: dict(vars(transform)) for name, transform in state["transforms"].items()}
-        return replace(self, learnt=learnt)
+    def _run(self, columns: Columns, widen: bool, key: str | None = None) -> Any:
+        """Evaluate the code or, given a `key`, gather the arguments of that call."""
+        transforms, inputs = self.transforms, self.inputs(columns, widen)
+        whole, calls = syntax.compiled(self.code, frozenset(transforms))
+        names = _DEFAULTS | self.namespace | {"Q": inputs.__getitem__} | inputs
+        for known, state in self.learnt.items():
+            names[known] = partial(_applied, transforms[calls[known].function], state)
+        if key is not None:
+            names[key] = transforms[calls[key].function]
+        with np.errstate(all="ignore"):
+            return eval(whole if key is None else calls[key].compiled, names)
 
-    def learn(self, columns: Columns) -> "Expression":
-        factor, state, passes = self.fresh_state()
+    def _tried(self, columns: Columns, widen: bool, key: str | None = None) -> Any:
         try:
-            with np.errstate(all="ignore"):
-                for which in range(passes):
-                    factor.memorize_chunk(state, which, self.inputs(columns))
-                    factor.memorize_finish(state, which)
-        except (patsy.PatsyError, ValueError, TypeError, IndexError) as error:
-            raise self.failure(error, columns) from error
-        return self.with_state(state)
+            return self._run(columns, widen, key)
+        except Exception as error:  # the code is the user's, and may raise anything
+            raise self._failure(error, columns) from error
 
-    def failure(self, error: BaseException, columns: Columns) -> DataError:
-        labels = ""
+    def _failure(self, error: Exception, columns: Columns) -> DataError:
+        reason, labels = (str(error) or "failed").splitlines()[0].rstrip("."), ""
         for name in self.columns:
             if is_labels(columns[name]) and not self.bare_factor:
                 counts = level_counts(columns[name].array)
                 if looks_numeric(counts) and name not in self.categories:
                     return not_numbers(name, counts)
                 labels = f" {name} holds labels, such as {shown(next(iter(counts), ''))}."
-        cause = error.__cause__ if isinstance(error, patsy.PatsyError) else None
-        reason = (
-            str(cause or error).splitlines()[0].rstrip(".") if str(cause or error) else "failed"
-        )
-        if "outside the outermost knots" in reason:
-            reason = "some values lie outside the range on which the spline was fitted"
-        elif "non-numeric type" in reason or "loop of ufunc" in reason:
-            reason = "it needs numbers"
+                with suppress(Exception):
+                    self._run({**columns, name: columns[name].cat.codes + 1.0}, False)
+                    reason = "it needs numbers"
         return DataError(f"Cannot evaluate {self.code}: {reason}.{labels}")
 
-    def _run(self, columns: Columns, widen: bool) -> Any:
-        factor, state, _ = self.fresh_state()
-        for name, attributes in self.learnt.items():
-            vars(state["transforms"][name]).clear()
-            vars(state["transforms"][name]).update(attributes)
-        try:
-            with np.errstate(all="ignore"):
-                return factor.eval(state, self.inputs(columns, widen))
-        except patsy.PatsyError as error:
-            raise self.failure(error, columns) from error
+    def call(self, key: str, columns: Columns) -> Transform:
+        """Return one of the `calls` with its arguments on these rows, so that it can learn."""
+        return self._tried(columns, True, key)
 
     def evaluate(self, columns: Columns) -> Array | Levels:
         """Return a float matrix with a row for each row of `columns`, or their levels."""
@@ -200,13 +216,13 @@ class Expression:
         if self._widens(columns):
             # Integers are still wanted to name levels, and to index tables.
             with suppress(DataError):
-                value = self._checked(self._run(columns, True), columns)
+                value = self._checked(self._tried(columns, True), columns)
                 if (
                     not isinstance(value, Levels)
                     or value.values.categories.inferred_type == "boolean"
                 ):
                     return value
-        return self._checked(self._run(columns, False), columns)
+        return self._checked(self._tried(columns, False), columns)
 
     def _checked(self, value: Any, columns: Columns) -> Array | Levels:
         rows = len(columns[self.columns[0]])
@@ -219,7 +235,7 @@ class Expression:
             try:
                 return np.asarray(value, dtype=float)
             except (TypeError, ValueError) as error:
-                raise self.failure(error, columns) from error
+                raise self._failure(error, columns) from error
         series = value if self.bare else plain(value, self.code)
         if is_labels(series) or series.dtype == bool:
             return Levels(categorical(series, self.code))
@@ -230,6 +246,10 @@ class Expression:
                 f"or write C({self.code}) for a level for each."
             )
         return series.to_numpy(dtype=float)[:, None]
+
+
+def _applied(transform: Any, state: State, /, *args: Any, **keywords: Any) -> Any:
+    return transform(*args, **keywords).apply(state)
 
 
 def _spellings(name: str) -> tuple[str, ...]:
@@ -303,59 +323,4 @@ def read_expression(code: str, available: Collection[Any], caller: Mapping[str, 
 
 
 def _is_built_in(name: str) -> bool:
-    return name in _DEFAULTS or name in patsy.builtins.__all__ or hasattr(builtins, name)
-
-
-@dataclass(frozen=True)
-class Formula:
-    text: str
-    left: tuple[str, ...]
-    #: The factors of each term; the intercept has none.
-    terms: tuple[tuple[str, ...], ...]
-
-    @classmethod
-    def parse(cls, text: str) -> "Formula":
-        if not isinstance(text, str):
-            raise TypeError(f"formula must be a string such as 'y ~ x', not {type(text).__name__}.")
-        try:
-            tree = parse_formula(syntax.with_quotes(text))
-            syntax.check_formula(tree, text)
-            parsed = patsy.ModelDesc.from_formula(tree)
-        except patsy.PatsyError as error:
-            hint = " Arithmetic goes inside I()." if "numbers besides" in error.message else ""
-            raise DataError(f"Cannot read the formula {text!r}: {error.message}.{hint}") from None
-        except (SyntaxError, TokenError):
-            raise DataError(f"Cannot read the formula {text!r}. {syntax.BACKTICKS}") from None
-        except RecursionError:
-            raise DataError(
-                "The formula is too long for patsy. Group its terms in parentheses, a hundred "
-                "at a time, or pass arrays."
-            ) from None
-        left = [term.factors for term in parsed.lhs_termlist]
-        if len(left) not in (1, 2) or any(len(factors) != 1 for factors in left):
-            raise DataError(
-                f"The formula {text!r} needs one response, 'y ~ x', or counts, "
-                "'successes + failures ~ x'."
-            )
-        terms = tuple(tuple(f.code for f in term.factors) for term in parsed.rhs_termlist)
-        if not terms:
-            raise DataError(f"The formula {text!r} has no terms to estimate.")
-        return cls(text, tuple(factors[0].code for factors in left), terms)
-
-    @property
-    def codes(self) -> list[str]:
-        """The distinct factors on the right."""
-        return list(dict.fromkeys(code for term in self.terms for code in term))
-
-    def caller_arrays(self, caller: Mapping[str, Any], rows: int) -> dict[str, Any]:
-        """Find the caller's own variables that the formula uses as if they were columns."""
-        arrays = {}
-        for code in (*self.left, *self.codes):
-            for name in syntax.names_in(syntax.tree_of(code))[0]:
-                value = caller.get(name)
-                if isinstance(value, list | np.ndarray | pd.Series):
-                    shape = (len(value),) if isinstance(value, list) else value.shape
-                    aligned = isinstance(value, pd.Series) and name in syntax.operands(code)
-                    if shape == (rows,) or aligned:
-                        arrays[name] = value
-        return arrays
+    return name in _DEFAULTS or hasattr(builtins, name)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from .._common.arguments import one_of
 from .._common.errors import DataError
-from .expression import Formula
+from .formula import Formula
 
 MAX_SUBSETS = 1024
 

@@ -2,12 +2,14 @@
 
 import ast
 import re
-from collections.abc import Iterator
-from math import comb, prod
-from typing import Any
+from functools import lru_cache
+from math import prod
+from types import CodeType
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from .._common.errors import DataError
-from .limits import MAX_COLUMNS, MAX_ORDER
 
 BACKTICKS = "Put a column's name in backticks if it is not a Python name: `top 5%`, `yield`."
 
@@ -15,6 +17,13 @@ _GAP_HANDLERS = {"fillna", "combine_first", "isna", "isnull", "notna", "notnull"
 _GAP_HANDLERS |= {"nan_to_num", "isfinite"}
 
 
+class StatefulCall(NamedTuple):
+    function: str
+    compiled: CodeType
+    argument: str
+
+
+@lru_cache(maxsize=1024)
 def tree_of(code: str) -> ast.expr:
     try:
         return ast.parse(code, mode="eval").body
@@ -71,9 +80,21 @@ def gaps_handled(code: str) -> set[str]:
     return handled
 
 
-def outer_arguments(code: str) -> list[str]:
-    tree = tree_of(code)
-    return [ast.unparse(node) for node in tree.args] if isinstance(tree, ast.Call) else []
+def is_elementwise(code: str, names: dict[str, Any], functions: list[str]) -> bool:
+    """Whether code has only operators, NumPy's elementwise functions and the given ones."""
+
+    def known(node: ast.AST) -> bool:
+        if isinstance(node, ast.Call):
+            owner = getattr(node.func, "value", None)
+            if owner is None:
+                return _callee(node) in functions or isinstance(names.get(_callee(node)), np.ufunc)
+            is_numpy = names.get(getattr(owner, "id", "")) is np
+            return is_numpy and isinstance(getattr(np, _callee(node), None), np.ufunc)
+        if isinstance(node, ast.Attribute):
+            return names.get(getattr(node.value, "id", "")) is np
+        return not isinstance(node, ast.Subscript | ast.MatMult | ast.comprehension | ast.In)
+
+    return all(map(known, ast.walk(tree_of(code))))
 
 
 def spline_width(code: str, constants: dict[str, Any]) -> int:
@@ -92,7 +113,7 @@ def spline_width(code: str, constants: dict[str, Any]) -> int:
     return width(tree_of(code))
 
 
-def _check_operators(code: str) -> None:
+def check_operators(code: str) -> None:
     """Refuse R's ^ and |, which on whole numbers Python takes for operations on bits."""
     tree = tree_of(code)
     for node in (node for node in ast.walk(tree) if isinstance(node, ast.BinOp)):
@@ -107,79 +128,25 @@ def _check_operators(code: str) -> None:
             )
 
 
-def _nodes(node: Any) -> Iterator[Any]:
-    pending = [node]
-    while pending:
-        yield (node := pending.pop())
-        pending += node.args
+@lru_cache(maxsize=1024)
+def compiled(code: str, stateful: frozenset[str]) -> tuple[CodeType, dict[str, StatefulCall]]:
+    """Compile code so that each call of a stateful function has a name, and a state, of its own.
 
-
-def _codes(node: Any) -> list[str]:
-    return [leaf.token.extra for leaf in _nodes(node) if leaf.type == "PYTHON_EXPR"]
-
-
-def _exponent(node: Any) -> int:
-    power = node.args[1]
-    return int(power.token.extra) if power.type == "NUMBER" and power.token.extra.isdigit() else 1
-
-
-def _most_terms(node: Any) -> int:
-    sizes = [_most_terms(child) for child in node.args]
-    if len(sizes) < 2:
-        return sum(sizes) or 1
-    first, second = sizes
-    if node.type == "**":
-        order = min(_exponent(node), first, MAX_ORDER)
-        return sum(comb(first, size) for size in range(1, order + 1))
-    crossed = {"*": first + second + first * second, ":": first * second, "-": first}
-    return crossed.get(node.type, first + second)
-
-
-def _highest_order(node: Any) -> int:
-    orders = [_highest_order(child) for child in node.args]
-    if node.type in ("*", ":", "/"):
-        return min(sum(orders), len(set(_codes(node))))
-    if node.type == "**":
-        return min(orders[0] * _exponent(node), len(set(_codes(node))))
-    return max([int(node.type == "PYTHON_EXPR"), *orders])
-
-
-def check_formula(tree: Any, text: str) -> None:
-    """Check patsy's parse tree, before its terms are expanded."""
-    if len(tree.args) < 2:
-        return  # it has no response, which is said first
-    if any(n.type in ("-", "*", "/") for n in _nodes(tree.args[0])):
-        raise DataError(
-            f"Arithmetic in the response of {text!r} needs I(), as in 'k + I(n - k) ~ x' for k "
-            f"successes in n trials. {BACKTICKS}"
-        )
-    for node in _nodes(tree):
-        if node.type == "PYTHON_EXPR":
-            _check_operators(node.token.extra)
-        if len(node.args) != 2 or node.type not in ("**", "*", ":", "-"):
-            continue
-        first, second = map(_codes, node.args)
-        if len(first) == 1 and (node.type == "**" or (node.type != "-" and first == second)):
-            raise DataError(
-                f"A formula reads {first[0]} crossed with itself as plain {first[0]}. For a "
-                f"power, write I({first[0]}**2)."
-            )
-        if node.type == "-" and (absent := [code for code in second if code not in first]):
-            raise DataError(
-                f"The formula removes {absent[0]}, which is not among its terms. For a "
-                f"difference, write I(a - b). {BACKTICKS}"
-            )
-    if (order := _highest_order(tree.args[1])) > MAX_ORDER:
-        raise DataError(
-            f"The formula {text!r} crosses {order} variables in one term, and the limit is "
-            f"{MAX_ORDER}. For interactions of pairs only, write (a + b + c)**2."
-        )
-    # The count is an upper bound, so leave the close cases to the count of columns.
-    if (terms := _most_terms(tree.args[-1])) > 2 * MAX_COLUMNS:
-        raise DataError(
-            f"The formula {text!r} expands to about {terms:,} terms, and the limit is "
-            f"{MAX_COLUMNS:,} columns."
-        )
+    The calls come back too, with the inner ones first.
+    """
+    tree = ast.parse(code, mode="eval")
+    named = [(c.func, c) for c in _calls(tree) if isinstance(c.func, ast.Name)]
+    named = sorted((p for p in named if p[0].id in stateful), key=lambda pair: pair[0].col_offset)
+    found = {}
+    for number, (name, call) in enumerate(named):
+        key = f"{name.id} {number}"  # with its space, it can be nobody's variable
+        found[key] = name.id, call, ", ".join(map(ast.unparse, call.args[:1]))
+        name.id = key
+    calls = {
+        key: StatefulCall(function, compile(ast.Expression(call), code, "eval"), argument)
+        for key, (function, call, argument) in reversed(found.items())
+    }
+    return compile(tree, code, "eval"), calls
 
 
 def with_quotes(text: str) -> str:

@@ -134,7 +134,7 @@ class TestRefusals:
 
     def test_what_grows_with_the_rows_is_bounded(self, frame, monkeypatch):
         monkeypatch.setattr("gevglm._data.dask.sample.MAX_CELL_NUMBERS", 6000)
-        monkeypatch.setattr("gevglm._data.dask.transforms.MAX_DISTINCT", 2000)
+        monkeypatch.setattr("gevglm._formula.summaries.MAX_DISTINCT", 2000)
         monkeypatch.setattr("gevglm._data.dask.partitions.MAX_LISTED_BYTES", 2000)
         model = FenchelYoung.from_formula("y ~ x", split(frame), xi=0.1)
         with pytest.raises(DataError, match="over 2,000 distinct values of z"):

@@ -6,17 +6,21 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Protocol
+from typing import Any
 
 import cloudpickle
 import dask
 import numpy as np
 import pandas as pd
+from dask.dataframe.utils import make_meta
 
 from ..._common.errors import DataError
 from ..._common.threads import numerics
 from ..._common.words import plural
-from ..._solver.blocks import Item, Result, Rows, Sums, add
+from ..._solver.blocks import Item, Result, Rows, Sums
+from ..source import Source
+from ..survey import losses
+from ..usable import Reader, Usable
 from .progress import count_pass, progress
 from .turns import ask, take_turns
 
@@ -24,12 +28,9 @@ MAX_LISTED_BYTES = 64 * 2**20
 _FAN_IN = 8
 
 
-class Reader(Protocol):
-    def read(self, frame: pd.DataFrame, number: int) -> tuple[Any, Iterable[Any]]:
-        """Return a mark of the partition that can be added up, and its pieces."""
-
-
-Job = tuple[Reader, Callable[[Any], Sums]]
+#: From a partition and its number to a mark of it that can be added up, and its pieces.
+Read = Callable[[pd.DataFrame, int], tuple[Any, Iterable[Any]]]
+Job = tuple[Read, Callable[[Any], Sums]]
 
 
 @dataclass(frozen=True)
@@ -45,21 +46,25 @@ class _Fault:
         return type(self.error)(f"{self.error} (In partition {self.number}{more}.)")
 
 
-Outcome = Sums | _Fault | None
+#: The sum of the marks and the sum over the pieces, each None if there was nothing to add.
+Outcome = tuple[Any, Sums | None] | _Fault
 
 
-def _plus(left: Outcome, right: Outcome) -> Outcome:
+def _plus(left: Any, right: Any) -> Any:
     if isinstance(left, _Fault):
         more = right.others + 1 if isinstance(right, _Fault) else 0
         return replace(left, others=left.others + more)
     if left is None or isinstance(right, _Fault):
         return right
-    return left if right is None else add(left, right)
+    if right is None:
+        return left
+    return tuple(map(_plus, left, right)) if isinstance(left, tuple) else left + right
 
 
 def _bounded(outcome: Outcome) -> Outcome:
     """Lists are joined and not added, so they alone could bring the rows to one place."""
-    lists = [item for item in outcome if type(item) is list] if isinstance(outcome, tuple) else []
+    sums = None if isinstance(outcome, _Fault) else outcome[1]
+    lists = [item for item in sums or () if type(item) is list]
     if sum(a.nbytes for item in lists for a in item if type(a) is np.ndarray) > MAX_LISTED_BYTES:
         raise DataError(
             f"This step needs over {MAX_LISTED_BYTES // 2**20} MiB of rows in one place. That "
@@ -70,11 +75,11 @@ def _bounded(outcome: Outcome) -> Outcome:
 
 
 def _sums(
-    reader: Reader, functions: Sequence[Callable[[Any], Sums]], frame: pd.DataFrame, number: int
+    read: Read, functions: Sequence[Callable[[Any], Sums]], frame: pd.DataFrame, number: int
 ) -> list[Outcome]:
-    totals: list[Outcome] = [None] * len(functions)
+    totals: list[Any] = [None] * len(functions)
     try:
-        mark, pieces = reader.read(frame, number)
+        mark, pieces = read(frame, number)
         for piece in pieces:
             for index, function in enumerate(functions):
                 if isinstance(totals[index], _Fault):
@@ -85,7 +90,7 @@ def _sums(
                     totals[index] = _Fault(error.with_traceback(None), number)
     except DataError as error:
         return [_Fault(error.with_traceback(None), number)] * len(functions)
-    return [(mark, *total) if isinstance(total, tuple) else total for total in totals]
+    return [total if isinstance(total, _Fault) else (mark, total) for total in totals]
 
 
 class _Packer(cloudpickle.Pickler):
@@ -103,19 +108,35 @@ def _packed(jobs: list[Job]) -> bytes:
 
 
 def _visit(payload: bytes, frame: pd.DataFrame, number: int) -> list[Outcome]:
-    """Do all jobs on one partition. Those with the same reader share its work."""
+    """Do all jobs on one partition. Those that read alike share its work."""
     jobs: list[Job] = pickle.loads(payload)
     outcomes: dict[int, Outcome] = {}
     with numerics():
-        for reader in {id(reader): reader for reader, _ in jobs}.values():
-            own = {index: job[1] for index, job in enumerate(jobs) if job[0] is reader}
-            outcomes.update(zip(own, _sums(reader, list(own.values()), frame, number), strict=True))
+        for read in {read: 0 for read, _ in jobs}:
+            own = {index: job[1] for index, job in enumerate(jobs) if job[0] is read}
+            outcomes.update(zip(own, _sums(read, list(own.values()), frame, number), strict=True))
     return [outcomes[index] for index in range(len(jobs))]
 
 
 def _gather(*branches: list[Outcome]) -> list[Outcome]:
     with numerics():
         return [_bounded(reduce(_plus, outcomes)) for outcomes in zip(*branches, strict=True)]
+
+
+def header(data: Any) -> Source:
+    """Return the frame's columns, dtypes and index, without rows."""
+    if not (hasattr(data, "map_partitions") and hasattr(data, "columns")):
+        raise TypeError(f"data must be a data frame, not a Dask {type(data).__name__}.")
+    return Source(make_meta(data))
+
+
+@dataclass(frozen=True, eq=False)
+class _UsableRows:
+    reader: Reader
+
+    def __call__(self, frame: pd.DataFrame, number: int) -> tuple[Sums, list[Usable]]:
+        rows = self.reader.usable(Source(frame), number)
+        return losses(rows), [rows] if len(rows) else []
 
 
 class Partitions:
@@ -159,14 +180,18 @@ class Partitions:
         count_pass(len(self), len(jobs))
         return outcomes
 
-    def sum(self, reader: Reader, function: Callable[[Any], Sums]) -> Sums:
-        """Return the sum of the marks, then the sums of `function` over the reader's pieces."""
-        (outcome,) = ask(_serve, [(self, (reader, function))])
+    def sum(
+        self, read: Read, function: Callable[[Any], Sums], share: bool = True
+    ) -> tuple[Any, Sums]:
+        """Return the sum of the marks, and that of `function` over the pieces."""
+        job = read, function
+        (outcome,) = ask(_serve, [(self, job)]) if share else self.run([job])
         if isinstance(outcome, _Fault):
             raise outcome.located()
-        if outcome is None:
-            raise changed()
-        return outcome
+        return outcome[0], outcome[1] or ()
+
+    def usable(self, reader: Reader, function: Callable[[Usable], Sums]) -> tuple[Sums, Sums]:
+        return self.sum(_UsableRows(reader), function)
 
 
 def changed() -> DataError:

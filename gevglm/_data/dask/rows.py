@@ -11,119 +11,109 @@ import pandas as pd
 from ..._common.arrays import Array
 from ..._formula.design import Design
 from ..._solver.blocks import Block, Item, MemoryRows, Result, Rows, Sums, Totals, block_rows
-from .. import assemble
+from ..keys import key_column
 from ..response import Response
 from ..sample import Cells, Part
-from .keys import cells_of
+from ..source import Source
+from ..usable import Reader, Usable
 from .partitions import Partitions, changed, together
-from .reading import FrameReader, Usable
 
 #: The pilot holds about this many numbers of the design at most.
 PILOT_NUMBERS = 6_000_000
 _PILOT_ROWS = 20_000
-_CHUNK_NUMBERS = 2_000_000
+_PART_NUMBERS = 2_000_000
 
-
-@dataclass(frozen=True)
-class Chunk:
-    """Consecutive usable rows of one partition."""
-
-    part: Part
-    rows: Usable
-    places: slice
-
-    @property
-    def variables(self) -> dict[str, pd.Series]:
-        columns = self.rows.columns.items()
-        return {name: column.iloc[self.places].reset_index(drop=True) for name, column in columns}
+#: Some encoded rows, the usable rows of their partition, and their places among those.
+Piece = tuple[Part, Usable, slice]
 
 
 def _mark(part: Part, encoded: Iterable[Array]) -> Array:
     """Sum each input, over all rows and over the events, with its squares for a scale."""
     extras = part.offset, part.effort, part.count, part.importance
-    given = [values for values in extras if values is not None]
-    columns = [np.ones(len(part.y)), *given]
-    columns += [column for values in encoded for column in values.reshape(len(values), -1).T]
+    inputs = [np.ones(len(part.y)), *(values for values in extras if values is not None), *encoded]
+    columns = (column for values in inputs for column in values.reshape(len(values), -1).T)
     floats = (np.asarray(column, dtype=float) for column in columns)
     return np.array([(column.sum(), column @ part.y, column @ column) for column in floats])
 
 
-def same_mark(first: Array, second: Array) -> bool:
-    """Compare up to rounding, since a shuffle may give the same rows in another order."""
-    room = 1e-12 * np.sqrt(first[0, 0] * first[:, 2:])
-    return first.shape == second.shape and bool((np.abs(first - second)[:, :2] <= room).all())
+def checked(outcome: tuple[Any, Sums], mark: Array) -> Sums:
+    """Refuse the sums of a pass unless it saw the rows that were checked."""
+    found, sums = outcome
+    # A shuffle may give the same rows in another order, and so round otherwise.
+    room = 1e-12 * np.sqrt(mark[0, 0] * mark[:, 2:])
+    if np.shape(found) != mark.shape or not (np.abs(mark - found)[:, :2] <= room).all():
+        raise changed()
+    return sums
 
 
-@dataclass(frozen=True)
-class ChunkReader:
-    frames: FrameReader
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """Reads a partition as encoded pieces."""
+
+    reader: Reader
     design: Design
     response: Response
     outcome_factors: tuple[float, float] | None = None
 
-    def chunks(self, rows: Usable, size: int) -> tuple[Array | None, Iterator[Chunk]]:
-        count, design = len(rows.source), self.design
-        if not count:
+    def pieces(self, rows: Usable, size: int) -> tuple[Array | None, Iterator[Piece]]:
+        if not len(rows):
             return None, iter(())
-        encoded = {code: f.encode(rows.values[code]) for code, f in design.factors.items()}
-        blank = np.empty((count, 0))
-        whole = assemble.make_part(blank, rows.left, self.response, rows.extras, rows.source)
+        design, encoded = self.design, rows.encoded(self.design)
+        whole = rows.part(np.empty((len(rows), 0)), self.response)
 
-        def chunk(places: slice) -> Chunk:
-            y = whole.y[places]
-            x = design.fill({code: v[places] for code, v in encoded.items()}, len(y), design.terms)
-            part = replace(whole.take(places), x=x, outcome_factors=self.outcome_factors)
-            return Chunk(part, rows, places)
+        def piece(start: int) -> Piece:
+            part = whole.take(places := slice(start, start + size))
+            own = {code: values[places] for code, values in encoded.items()}
+            x = design.fill(own, len(part.y), design.terms)
+            return replace(part, x=x, outcome_factors=self.outcome_factors), rows, places
 
-        pieces = (chunk(slice(start, start + size)) for start in range(0, count, size))
-        return _mark(whole, encoded.values()), pieces
+        return _mark(whole, encoded.values()), map(piece, range(0, len(rows), size))
 
-    def read(self, frame: pd.DataFrame, number: int) -> tuple[Array | None, Iterator[Chunk]]:
-        size = max(2048, _CHUNK_NUMBERS // len(self.design.names))
-        return self.chunks(self.frames.usable(frame, number), size)
+    def __call__(self, frame: pd.DataFrame, number: int) -> tuple[Array | None, Iterator[Piece]]:
+        size = max(2048, _PART_NUMBERS // len(self.design.names))
+        return self.pieces(self.reader.usable(Source(frame), number), size)
 
 
-@dataclass(frozen=True)
-class BlockReader:
-    chunks: ChunkReader
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """Reads a partition as the solver's blocks."""
+
+    parts: Parts
     #: The position in the sample of the first row of each partition that has any.
     starts: Mapping[int, int]
     cells: Cells | None = None
     steps: tuple[Callable[[Block], Block], ...] = ()
 
-    def read(self, frame: pd.DataFrame, number: int) -> tuple[Array | None, Iterator[Block]]:
-        rows, cell = self.chunks.frames.usable(frame, number), None
-        if len(rows.source) and number not in self.starts:
+    def _cells(self, source: Source) -> Array | None:
+        if self.cells is None or self.cells.keys is None or not len(source):
+            return None
+        own = [key_column(name, source.column(name), source, "keys") for name in self.cells.keys]
+        known = pd.MultiIndex.from_frame(self.cells.keys)
+        if ((places := known.get_indexer(pd.MultiIndex.from_arrays(own))) < 0).any():
             raise changed()
-        if len(rows.source) and self.cells is not None:
-            cell = cells_of(rows.source, self.cells.keys, self.cells.codes)
-        size = block_rows(len(self.chunks.design.names))
-        mark, chunks = self.chunks.chunks(rows, size)
+        return self.cells.codes[places]
 
-        def block(chunk: Chunk) -> Block:
-            first_row = self.starts[number] + chunk.places.start
-            made = chunk.part.block(None if cell is None else cell[chunk.places], first_row)
+    def __call__(self, frame: pd.DataFrame, number: int) -> tuple[Array | None, Iterator[Block]]:
+        rows = self.parts.reader.usable(Source(frame), number)
+        if len(rows) and number not in self.starts:
+            raise changed()
+        cell = self._cells(rows.source)
+        mark, pieces = self.parts.pieces(rows, block_rows(len(self.parts.design.names)))
+
+        def block(part: Part, places: slice) -> Block:
+            first_row = self.starts[number] + places.start
+            made = part.block(None if cell is None else cell[places], first_row)
             for step in self.steps:
                 made = step(made)
             return made
 
-        return mark, map(block, chunks)
-
-
-def checked_sum(
-    partitions: Partitions, reader: Any, function: Callable[[Any], Sums], mark: Array
-) -> Sums:
-    """Make a pass, and refuse its sums unless it saw the rows that were checked."""
-    found, *sums = partitions.sum(reader, function)
-    if not same_mark(mark, found):
-        raise changed()
-    return tuple(sums)
+        return mark, (block(part, places) for part, _, places in pieces)
 
 
 @dataclass(eq=False)
 class PartitionRows(Rows):
     partitions: Partitions
-    reader: BlockReader
+    blocks: Blocks
     mark: Array
     #: The rows from which these were derived, and by which function, if any.
     parent: "PartitionRows | None" = field(default=None, repr=False)
@@ -134,11 +124,11 @@ class PartitionRows(Rows):
     shares_passes = True
 
     def sum(self, function: Callable[[Block], Sums]) -> Sums:
-        return checked_sum(self.partitions, self.reader, function, self.mark)
+        return checked(self.partitions.sum(self.blocks, function), self.mark)
 
     def map(self, function: Callable[[Block], Block]) -> "PartitionRows":
-        reader = replace(self.reader, steps=(*self.reader.steps, function))
-        return PartitionRows(self.partitions, reader, self.mark, self, function)
+        blocks = replace(self.blocks, steps=(*self.blocks.steps, function))
+        return PartitionRows(self.partitions, blocks, self.mark, self, function)
 
     def each(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return together(task, items)
@@ -153,7 +143,7 @@ class PartitionRows(Rows):
         if self.parent is not None:
             pilot = self.parent.pilot
             return pilot if pilot is None or self.step is None else pilot.map(self.step)
-        rows, width = self.totals.rows, len(self.reader.chunks.design.names)
+        rows, width = self.totals.rows, len(self.blocks.parts.design.names)
         wanted = max(_PILOT_ROWS, 100 * width)
         size = min(max(wanted, rows // 25), PILOT_NUMBERS / 1.5 / width)
         if rows < 4 * min(wanted, size) or size < 10 * width:
@@ -167,6 +157,8 @@ class PartitionRows(Rows):
             block = block.take(kept)
             return ([block.replace(importance=block.weighted(1 / share[kept]), count=None)],)
 
-        pilot = MemoryRows.of(MemoryRows(self.sum(thin)[0]).gathered())
+        # Tasks that shared this pass would each fetch a copy.
+        (kept,) = checked(self.partitions.sum(self.blocks, thin, share=False), self.mark)
+        pilot = MemoryRows.of(MemoryRows(kept).gathered())
         pilot.pilot = None
         return pilot

@@ -9,34 +9,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from dask.dataframe.utils import make_meta
 
 from ..._common.arrays import Array
 from ..._common.errors import DataError
 from ..._common.words import listing, shown
 from ..._formula.design import Design
-from ..._formula.expression import Columns
-from ..._solver.blocks import Sums, Totals, block_totals
+from ..._formula.expression import Columns, take_columns
+from ..._solver.blocks import Sums, Totals
 from ..._solver.outliers import column_range
-from .. import assemble
+from ..assemble import Extent, Plan, census
+from ..keys import Keys, key_column
 from ..sample import About, Cells, MemorySample, Part, Sample, row_digest
-from ..source import Source
-from .keys import KeyTable
-from .partitions import Partitions, changed
+from ..usable import Reader, Usable
+from .partitions import Partitions, changed, header
 from .progress import progress
-from .reading import Usable
-from .rows import BlockReader, Chunk, ChunkReader, PartitionRows, checked_sum
+from .rows import Blocks, PartitionRows, Parts, Piece, checked
 
 #: The scores of each cell are summed, and these sums may hold this many numbers.
 MAX_CELL_NUMBERS = 5_000_000
-
-
-@dataclass(frozen=True)
-class _Extent:
-    limits: Array
-
-    def __add__(self, other: "_Extent") -> "_Extent":
-        return _Extent(column_range(np.vstack([self.limits, other.limits])))
 
 
 def _starts(sizes: Iterable[tuple[int, int]]) -> dict[int, int]:
@@ -44,107 +34,87 @@ def _starts(sizes: Iterable[tuple[int, int]]) -> dict[int, int]:
     return dict(zip(numbers, accumulate(counts, initial=0), strict=False))
 
 
-@dataclass(frozen=True)
-class Census:
-    """What one pass over the coded rows tells, before any scaling of sampling weights."""
-
-    mark: Array
-    starts: dict[int, int]
-    extent: Array
-    totals: Totals
-    event_rows: int
-    fractional: int
-
-
-def take_census(partitions: Partitions, reader: ChunkReader) -> Census:
-    def count(chunk: Chunk) -> Sums:
-        part, rows, design = chunk.part, chunk.rows, reader.design
-        extent, block = column_range(part.x), part.block()
-        kept = np.arange(len(rows.source)) if rows.source.kept is None else rows.source.kept
-        own = Source(rows.source.frame, kept[chunk.places])
-        assemble.check_finite(part.x, extent, design.names, own)
-        return (
-            [] if chunk.places.start else [(rows.number, len(rows.source))],
-            _Extent(extent),
-            len(block.events),
-            assemble.fractional_counts(part),
-            *block_totals(block),
-        )
-
-    mark, sizes, extent, event_rows, fractional, *totals = partitions.sum(reader, count)
-    return Census(mark, _starts(sizes), extent.limits, Totals(*totals), event_rows, fractional)
-
-
-def header(data: Any) -> Source:
-    """Return the frame's columns, dtypes and index, without rows."""
-    return Source(make_meta(data))
-
-
 @dataclass
 class PartitionSample(Sample):
     about: About
     extent: Array
-    partitions: Partitions
-    reader: ChunkReader
-    census: Census
-    #: For each choice of keys: partitions that hold them too, their starts and the table.
-    _keyed: dict[tuple[str, ...], tuple[Partitions, dict[int, int], KeyTable]] = field(
+    _rows: PartitionRows
+    #: For each choice of keys: partitions that hold them too, their starts and the distinct keys.
+    _keyed: dict[tuple[str, ...], tuple[Partitions, dict[int, int], pd.DataFrame]] = field(
         default_factory=dict
     )
+
+    @classmethod
+    def of(cls, plan: Plan, partitions: Partitions, reader: Reader) -> "PartitionSample":
+        def count(piece: Piece) -> Sums:
+            part, rows, places = piece
+            source = rows.source.taking(np.arange(len(rows))[places])
+            sizes = [] if places.start else [(rows.number, len(rows))]
+            sums = census(part, column_range(part.x), plan.design, source)
+            return sizes, np.count_nonzero(part.y), *sums
+
+        parts = Parts(reader, plan.design, plan.response)
+        mark, counted = partitions.sum(parts, count)
+        if mark is None or mark[0, 0] != plan.rows:
+            raise changed()
+        sizes, event_rows, *sums = counted
+        (about, factors), totals = plan.describe(tuple(sums)), Totals(*sums[2:])
+        if factors is not None:
+            events = totals.event_weight * factors[1]
+            others = (totals.weight - totals.event_weight) * factors[0]
+            totals = replace(totals, weight=events + others, event_weight=events)
+        blocks = Blocks(replace(parts, outcome_factors=factors), _starts(sizes))
+        rows = PartitionRows(partitions, blocks, mark, known_totals=totals, event_rows=event_rows)
+        return cls(about, sums[0].limits, rows)
+
+    @property
+    def partitions(self) -> Partitions:
+        return self._rows.partitions
+
+    @property
+    def parts(self) -> Parts:
+        return self._rows.blocks.parts
 
     def progress(self, label: str) -> AbstractContextManager[object]:
         return progress(label)
 
-    @cached_property
-    def _rows(self) -> PartitionRows:
-        census, totals = self.census, self.census.totals
-        if (factors := self.reader.outcome_factors) is not None:
-            events = totals.event_weight * factors[1]
-            others = (totals.weight - totals.event_weight) * factors[0]
-            totals = replace(totals, weight=events + others, event_weight=events)
-        reader = BlockReader(self.reader, census.starts)
-        return PartitionRows(
-            self.partitions, reader, census.mark, known_totals=totals, event_rows=census.event_rows
-        )
-
     def rows(self, cells: Cells | None = None) -> PartitionRows:
-        if cells is None:
+        if cells is None or cells.keys is None:
             return self._rows
-        assert cells.keys is not None
         partitions, starts, _ = self._keyed_by(tuple(cells.keys.columns), "keys")
-        reader = BlockReader(self.reader, starts, cells)
-        return PartitionRows(
-            partitions, reader, self.census.mark, self._rows, known_totals=self._rows.totals
-        )
+        blocks = Blocks(self.parts, starts, cells)
+        return replace(self._rows, partitions=partitions, blocks=blocks, parent=self._rows)
 
-    def _sum(self, function: Callable[[Chunk], Sums]) -> Sums:
-        return checked_sum(self.partitions, self.reader, function, self.census.mark)
+    def _sum(self, function: Callable[[Part, Usable, slice], Sums]) -> Sums:
+        outcome = self.partitions.sum(self.parts, lambda piece: function(*piece))
+        return checked(outcome, self._rows.mark)
 
     def sum(self, function: Callable[[Part, Columns], Sums]) -> Sums:
-        return self._sum(lambda chunk: function(chunk.part, chunk.variables))
+        return self._sum(lambda part, rows, own: function(part, take_columns(rows.columns, own)))
 
     def _keyed_by(
         self, names: tuple[str, ...], role: str
-    ) -> tuple[Partitions, dict[int, int], KeyTable]:
+    ) -> tuple[Partitions, dict[int, int], pd.DataFrame]:
         if names in self._keyed:
             return self._keyed[names]
         partitions = self.partitions.with_columns(names)
         limit = MAX_CELL_NUMBERS // (len(self.about.design.names) + 1)
 
         def distinct(rows: Usable) -> Sums:
-            return [(rows.number, len(rows.source))], KeyTable.of(rows.source, names, role, limit)
+            own = [key_column(name, rows.source.column(name), rows.source, role) for name in names]
+            return [(rows.number, len(rows))], Keys.of(own, limit)
 
-        count, sizes, table = partitions.sum(self.reader.frames, distinct)
+        (_, count, *_), sums = partitions.usable(self.parts.reader, distinct)
         if count != self.about.rows:
             raise changed()
-        if table.keys is None:
+        if (table := sums[1].table) is None:
             what = "combinations" if len(names) > 1 else "values"
             raise DataError(
                 f"There are over {limit:,} distinct {what} of {listing(names)}. A sum for each "
                 "comes close to needing all rows in one place, so with this design a Dask frame "
                 f"allows no more. Use coarser {role}, or pass a pandas frame."
             )
-        self._keyed[names] = partitions, _starts(sizes), table
+        self._keyed[names] = partitions, _starts(sums[0]), table
         return self._keyed[names]
 
     def keys(self, given: Any, role: str) -> list[tuple[str, pd.Series]]:
@@ -159,28 +129,26 @@ class PartitionSample(Sample):
         for name in names:
             header(self.partitions.data).column(name, f" for {role}")
         table = self._keyed_by(names, role)[2]
-        return [(name, table.column(j, name)) for j, name in enumerate(names)]
+        return [(name, table[j].rename(name)) for j, name in enumerate(names)]
 
     def cells(self, keys: list[tuple[str, pd.Series]], codes: Array) -> Cells:
         names = tuple(name for name, _ in keys)
-        table = self._keyed[names][2].keys
-        assert table is not None
-        return Cells(codes, table.set_axis(list(names), axis=1))
+        return Cells(codes, self._keyed[names][2].set_axis(list(names), axis=1))
 
     def named(self, rows: Any) -> str:
         positions = np.array(list(dict.fromkeys(rows)), dtype=np.int64)
-        numbers, starts = np.array(list(self.census.starts.items())).T
+        numbers, starts = np.array(list(self._rows.blocks.starts.items())).T
         which = np.searchsorted(starts, positions[:6], side="right") - 1
         homes, places = numbers[which].tolist(), (positions[:6] - starts[which]).tolist()
         wanted = sorted(set(homes))
 
         def labels(usable: Usable) -> Sums:
             own = [i for i, home in enumerate(homes) if home == wanted[usable.number]]
-            if max(places[i] for i in own) >= len(usable.source):
+            if max(places[i] for i in own) >= len(usable):
                 raise changed()
             return ([(i, usable.source.index[places[i]]) for i in own],)
 
-        found = dict(self.partitions.only(wanted).sum(self.reader.frames, labels)[1])
+        found = dict(self.partitions.only(wanted).usable(self.parts.reader, labels)[1][0])
         # Without known divisions, as from files, labels start again in each partition.
         unique = self.partitions.data.known_divisions
         names = [
@@ -191,21 +159,14 @@ class PartitionSample(Sample):
         return f"row{'' if len(names) == 1 else 's'} {listing(names)}"
 
     def with_design(self, design: Design) -> "PartitionSample":
-        reader = replace(self.reader, design=design)
-        (extent,) = checked_sum(
-            self.partitions,
-            reader,
-            lambda chunk: (_Extent(column_range(chunk.part.x)),),
-            self.census.mark,
-        )
-        about = replace(self.about, design=design)
-        return replace(self, about=about, extent=extent.limits, reader=reader)
+        blocks = replace(self._rows.blocks, parts=replace(self.parts, design=design))
+        about, rows = replace(self.about, design=design), replace(self._rows, blocks=blocks)
+        (extent,) = rows.sum(lambda block: (Extent(column_range(block.x)),))
+        return replace(self, about=about, extent=extent.limits, _rows=rows)
 
     @cached_property
     def _identity(self) -> str:
-        (digest,) = self._sum(
-            lambda chunk: (row_digest(chunk.rows.source.index[chunk.places], chunk.part),)
-        )
+        (digest,) = self._sum(lambda part, rows, own: (row_digest(rows.source.index[own], part),))
         return f"{digest % 2**64:x}"
 
     def identity(self) -> str:

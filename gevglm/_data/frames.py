@@ -1,0 +1,55 @@
+"""What the reader needs of the data, and a frame in memory as the case of one partition."""
+
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Protocol
+
+from .._solver.blocks import Item, Result, Sums
+from .._solver.outliers import column_range
+from .assemble import Plan
+from .sample import Sample
+from .survey import losses
+from .usable import Reader, Usable
+
+
+class Frames(Protocol):
+    reader: Reader
+    #: Whether all rows are in one place.
+    whole: bool
+
+    def sum(self, function: Callable[[Usable], Sums]) -> tuple[Sums, Sums]:
+        """Make a pass. Return the `losses`, and the sum over the partitions that have rows."""
+
+    def each(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Run independent tasks that each make passes."""
+
+    def progress(self) -> AbstractContextManager[object]: ...
+
+    def encode(self, plan: Plan) -> Sample: ...
+
+
+@dataclass
+class OneFrame:
+    """Its usable rows, and the factors evaluated on them, are kept from pass to pass."""
+
+    reader: Reader
+    rows: Usable
+    whole: bool = True
+
+    def sum(self, function: Callable[[Usable], Sums]) -> tuple[Sums, Sums]:
+        return losses(self.rows), function(self.rows) if len(self.rows) else ()
+
+    def each(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        return [task(item) for item in items]
+
+    def progress(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def encode(self, plan: Plan) -> Sample:
+        rows, design = self.rows, plan.design
+        x = design.fill(rows.encoded(design), len(rows), design.terms)
+        sample = plan.in_memory(rows.part(x, plan.response), column_range(x), rows.source)
+        left = [name for code in self.reader.left for name in self.reader.expressions[code].columns]
+        sample.used = (*left, *design.variables)
+        return sample

@@ -1,0 +1,97 @@
+"""Summaries of numbers that add up over partitions, in bounded memory."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._common.arrays import Array
+from .._solver.blocks import Sums
+
+MAX_DISTINCT = 100_000
+_MOST_QUANTILES = 50  # each takes up to 1 MB of counts in a pass
+_SIGN = np.uint64(1 << 63)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of each column."""
+
+    count: float
+    mean: Array
+    squares: Array  # about the mean
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, x: Array) -> "Moments":
+        mean = x.mean(axis=0)
+        return cls(len(x), mean, ((x - mean) ** 2).sum(axis=0), x.min(axis=0), x.max(axis=0))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        count, gap = self.count + other.count, other.mean - self.mean
+        return Moments(
+            count,
+            self.mean + gap * other.count / count,
+            self.squares + other.squares + gap**2 * (self.count * other.count / count),
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+        )
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """The sorted values and their counts; None if several partitions have too many."""
+
+    values: Any = None
+    counts: Any = None
+
+    @classmethod
+    def of(cls, x: Array, count: Array | None = None) -> "Distinct":
+        if count is None:
+            return cls(*np.unique(x, return_counts=True))
+        values, places = np.unique(x, return_inverse=True)
+        return cls(values, np.bincount(places, count))
+
+    def __add__(self, other: "Distinct") -> "Distinct":
+        if any(own.values is None or len(own.values) > MAX_DISTINCT for own in (self, other)):
+            return Distinct()
+        both = Distinct.of(np.r_[self.values, other.values], np.r_[self.counts, other.counts])
+        return both if len(both.values) <= MAX_DISTINCT else Distinct()
+
+
+def _order_statistics(total: Callable[..., Sums], ranks: Array) -> Array:
+    """Find the values at given ranks exactly, from histograms of 16 of their bits a pass."""
+    if len(ranks) > 2 * _MOST_QUANTILES:
+        raise ValueError(f"on a Dask frame, give knots= if there are over {_MOST_QUANTILES}")
+    found = np.zeros(len(ranks), dtype=np.uint64)
+    for shift in np.array([48, 32, 16, 0], dtype=np.uint64):
+        prefixes, which = np.unique(found, return_inverse=True)
+
+        def histograms(call: Any, shift: Any = shift, prefixes: Array = prefixes) -> Sums:
+            bits = np.ascontiguousarray(call.column).view(np.uint64)
+            keys = np.where(bits >= _SIGN, ~bits, bits | _SIGN) >> shift  # in the floats' order
+            heads, digits = keys >> np.uint64(16), (keys & np.uint64(0xFFFF)).astype(np.intp)
+            return (np.array([np.bincount(digits[heads == p], minlength=2**16) for p in prefixes]),)
+
+        counts = total(histograms)[0][which]
+        below = counts.cumsum(axis=1) <= ranks[:, None]
+        ranks = ranks - (counts * below).sum(axis=1)
+        found = (found << np.uint64(16)) | below.sum(axis=1).astype(np.uint64)
+    return np.where(found >= _SIGN, found ^ _SIGN, ~found).view(float)
+
+
+def quantiles(total: Callable[..., Sums], count: float, shares: Array) -> Array:
+    """Return the quantiles of a transform's argument, interpolated as NumPy and R do."""
+    if not len(shares):
+        return shares
+    places = shares * (count - 1)
+    ranks = np.r_[np.floor(places), np.ceil(places)]
+    (distinct,) = total(lambda call: (Distinct.of(call.column),))
+    if distinct.values is None:
+        found = _order_statistics(total, ranks)
+    else:
+        found = distinct.values[np.searchsorted(distinct.counts.cumsum(), ranks, side="right")]
+    lower, upper = found.reshape(2, -1)
+    return lower + (upper - lower) * (places - np.floor(places))
