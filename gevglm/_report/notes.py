@@ -9,9 +9,24 @@ from .._common.words import count, number
 from .._inference.criteria import statistic_or_nan
 from .._inference.fit import Fit
 from .._inference.profile import is_flat, shape_interval
+from .writers.text import Advised
 
 STARS = "* p < 0.05, ** p < 0.01, *** p < 0.001."
 NAMES = {
+    "rows": "Rows",
+    "nobs": "Observations",
+    "events": "Events",
+    "dropped": "Rows dropped",
+    "clusters": "Clusters",
+    "members": "Members",
+    "units": "Units",
+    "periods": "Periods",
+    "imputations": "Imputations",
+    "impossible": "Impossible outcomes",
+    "loss": "Mean loss",
+    "dispersion": "Dispersion",
+    "qaicc": "QAICc",
+    "tss": "True skill statistic",
     "llf": "Log-likelihood",
     "aic": "AIC",
     "aicc": "AICc",
@@ -24,6 +39,11 @@ NAMES = {
     "pr_auc": "PR-AUC",
     "calibration_intercept": "Calibration intercept",
     "calibration_slope": "Calibration slope",
+}
+UNITS = {
+    **dict.fromkeys(("dyadic", "dyadic-jackknife"), "members"),
+    "hac-panel": "units",
+    "hac-groupsum": "periods",
 }
 _UNITS = {"dyadic": "Members", "hac-panel": "Units", "hac-groupsum": "Periods"}
 
@@ -79,9 +99,12 @@ def sample_cells(fit: Fit) -> dict[str, str]:
 
 
 def finding_notes(findings: Iterable[Finding], most: int = 12) -> list[str]:
-    """Write warnings with their advice, then the notes without."""
+    """Write the warnings, then the notes. Their advice is for the console alone."""
     ordered = sorted((f for f in findings if f.level != "ok"), key=lambda f: f.level != "warning")
-    notes = [f"Warning: {f}" if f.level == "warning" else f.message for f in ordered]
+    notes: list[str] = [
+        Advised("Warning: " * (f.level == "warning") + f.message, f.advice) for f in ordered
+    ]
     if len(notes) > most:
-        notes[most - 1 :] = [f"There are {len(notes) - most + 1} more findings; see diagnose()."]
+        more = f"There are {len(notes) - most + 1} more findings."
+        notes[most - 1 :] = [Advised(more, "See diagnose().")]
     return notes

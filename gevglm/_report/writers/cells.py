@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 
 from .table import Section, Table
+from .text import Advised
 
 _MARKS = r"[*†‡+]*"
 _VALUE = r"[-+]?(?:\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?|inf|∞)"
@@ -54,12 +55,14 @@ def clean(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", spell, text)
 
 
-def tidy(table: Table, convert: Callable[[str], str] = clean) -> Table:
-    """Convert every string, fill short rows and drop empty sections."""
-    width = table.n_columns
+def tidy(table: Table, convert: Callable[[str], str] = clean, advice: bool = False) -> Table:
+    """Convert every string, fill short rows, and drop empty sections and any unwanted advice."""
 
     def cells(row: Sequence[str]) -> list[str]:
         return [*map(convert, row), *[""] * (width - len(row))]
+
+    width = table.n_columns
+    notes = [n.message if isinstance(n, Advised) and not advice else n for n in table.notes]
 
     sections = [
         Section([cells(row) for row in section.rows], convert(section.heading))
@@ -67,7 +70,7 @@ def tidy(table: Table, convert: Callable[[str], str] = clean) -> Table:
         if section.rows or section.heading
     ]
     header = cells(table.header) if table.header else []
-    notes = [convert(note) for note in table.notes if note]
+    notes = [convert(note) for note in notes if note]
     return Table(convert(table.title), header, sections, notes, table.prose)
 
 

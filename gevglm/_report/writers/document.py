@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..._common.files import write_together
 from . import to_html, to_latex
 from .parts import Bullets, Heading, Paragraph, Part, Picture
 
@@ -44,6 +45,5 @@ class Document:
             from . import to_docx
 
             files = {target: to_docx.render(self.title, self.parts)}
-        for file, data in files.items():
-            file.write_bytes(data)
+        write_together(files)
         return target

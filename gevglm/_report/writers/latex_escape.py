@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 from .cells import clean, joints
 from .layout import ems
+from .text import Latex
 
 # Its first argument is for XeLaTeX and LuaLaTeX, and its second for pdfLaTeX.
 EITHER = r"\providecommand{\unicodeor}[2]{\ifdefined\Umathchar#1\else#2\fi}"
@@ -56,10 +58,20 @@ _MINUS = re.compile(r"(?<![^\s(\[=])-(?=[\d∞])")
 
 def escape(text: str) -> str:
     """Return LaTeX for text, with places to break in words too long for a narrow column."""
+    if isinstance(text, Latex):
+        return f"{{{text.source}}}"
     words = _MINUS.sub("−", clean(text)).split(" ")
     source = " ".join(r"\allowbreak{}".join(map(_piece, _pieces(word))) for word in words)
     # After \\, \item or a rule, these would be read as options.
     return "{}" + source if source.lstrip().startswith(("[", "*")) else source
+
+
+def joined(pieces: Sequence[str], separator: str = "") -> str:
+    """Join pieces of a label, so that those marked as LaTeX stay so and the others stay text."""
+    text = separator.join(pieces)
+    if not any(isinstance(piece, Latex) for piece in pieces):
+        return text
+    return Latex(escape(separator).join(map(escape, pieces)), text)
 
 
 def printed_ems(text: str) -> float:

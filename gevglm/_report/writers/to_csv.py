@@ -10,6 +10,8 @@ from .table import Table
 _PLAIN = re.compile(r"-?\d+(,\d{3})*(\.\d+)?(e[-+]?\d+)?%?")
 # Spreadsheets run the first kind as formulas, and read "(0.314)" as an accountant's -0.314.
 _MISREAD = re.compile(r"\s*([=+\-@＝＋－＠]|\([-+]?[\d.,]+(e[-+]?\d+)?%?\)\s*$)")
+# Where semicolons separate, a spreadsheet starts a cell after each. Tabs are gone by then.
+_FORMULA_INSIDE = re.compile(r""";(?=[\s"]*[=+\-@＝＋－＠])""")
 
 
 def render(table: Table) -> str:
@@ -37,4 +39,5 @@ def _ungroup(cell: str) -> str:
 
 
 def _guard(cell: str) -> str:
+    cell = _FORMULA_INSIDE.sub(";'", cell)
     return f"'{cell}" if _MISREAD.match(cell) and not _PLAIN.fullmatch(cell) else cell

@@ -58,7 +58,8 @@ figcaption { font-size: .92em; }
 
 def fragment(tables: Sequence[Table]) -> str:
     """Return tables with styles that apply to them alone."""
-    return "\n".join([f"<style>\n{_TABLE_STYLE}</style>", *map(_table, tables)]) + "\n"
+    bodies = [_table(tidy(table, advice=True)) for table in tables]
+    return "\n".join([f"<style>\n{_TABLE_STYLE}</style>", *bodies, ""])
 
 
 def page(title: str, parts: Sequence[Part]) -> str:
@@ -112,7 +113,6 @@ def _picture(picture: Picture) -> str:
 
 
 def _table(table: Table) -> str:
-    table = tidy(table)
     columns = measure_columns(table, _measure, wrap_at=9)
     # Without these classes, notebooks take the text between two dollar signs for mathematics.
     lines = [

@@ -1,15 +1,18 @@
 """Tables as booktabs fragments, and documents that pdfLaTeX compiles."""
 
+import math
 import re
 import zlib
 from collections.abc import Sequence
+from itertools import repeat
 from pathlib import Path
 
-from .cells import keeps_next, signs, tidy, typeset
+from .cells import clean, keeps_next, signs, tidy, typeset
 from .latex_escape import EITHER, escape, printed_ems
 from .layout import Column, Panel, fit, span
 from .parts import Bullets, Heading, Paragraph, Part, Picture
 from .table import Table
+from .text import Latex
 
 # Ems to a line at the smallest size worth reading: in the standard classes, and in our own page.
 _NARROW, _WIDE = 43, 52
@@ -29,10 +32,29 @@ _PREAMBLE = r"""\documentclass[11pt]{article}
 \setlength{\emergencystretch}{3em}"""
 
 
-def fragment(tables: Sequence[Table]) -> str:
-    """Return tables that are ready to input."""
-    body = "\n\n".join(_table(table, _NARROW) for table in tables)
-    return "\n".join([_NEEDS, *([EITHER] if r"\unicodeor" in body else []), body, ""])
+def fragment(tables: Sequence[Table], label: str | None = None) -> str:
+    """Return tables that are ready to input; the later ones have -2, -3, ... after the label."""
+    if label is not None and not re.fullmatch(r"[A-Za-z0-9:._-]+", label):
+        raise ValueError(f"label may hold only letters, digits and : . _ -, unlike {label!r}.")
+    labels = (label and label + f"-{k + 1}" * bool(k) for k in range(len(tables)))
+    body = "\n\n".join(map(_table, tables, repeat(_NARROW), labels))
+    return f"{_NEEDS}\n{_defined(body)}"
+
+
+def tabular(table: Table) -> str:
+    """Return one unbroken table without its title, for a float of the user's own."""
+    (panel,) = fit(tidy(table, _clean), _measure, math.inf, _GAP, wrap_at=9)
+    sizing, specs = _frame(panel)
+    lines = [*sizing, rf"\begin{{tabular}}{specs}", *_header(panel), *_body(panel)]
+    return _defined("\n".join([*lines, r"\end{tabular}\endgroup"]))
+
+
+def _defined(body: str) -> str:
+    return f"{EITHER}\n{body}\n" if r"\unicodeor" in body else f"{body}\n"
+
+
+def _clean(text: str) -> str:
+    return text if isinstance(text, Latex) else clean(text)
 
 
 def render(title: str, parts: Sequence[Part], path: Path) -> dict[Path, bytes]:
@@ -75,10 +97,10 @@ def _picture(picture: Picture, name: str) -> str:
     )
 
 
-def _table(table: Table, width: float) -> str:
+def _table(table: Table, width: float, label: str | None = None) -> str:
     width = 0.8 * width if table.prose else width  # running text should wrap, not shrink
-    panels = fit(tidy(table), _measure, width, _GAP, wrap_at=9)
-    return "\n\n".join(_panel(panel, index == 0) for index, panel in enumerate(panels))
+    panels = fit(tidy(table, _clean), _measure, width, _GAP, wrap_at=9)
+    return "\n\n".join(_panel(panel, index == 0, label) for index, panel in enumerate(panels))
 
 
 def _measure(text: str) -> float:
@@ -86,7 +108,8 @@ def _measure(text: str) -> float:
     return 1.04 * max(printed_ems(text), printed_ems(signs(text)))
 
 
-def _panel(panel: Panel, first: bool) -> str:
+def _frame(panel: Panel) -> tuple[list[str], str]:
+    """Return the lines that size a table, which open a group, and its column specification."""
     table, columns = panel.table, panel.columns
     gap = 1.5 if span(columns, 1.5) <= 34 else _GAP
     # The widest column of text takes up whatever the line leaves.
@@ -105,13 +128,21 @@ def _panel(panel: Panel, first: bool) -> str:
         "".join(rf"\ifdim\linewidth<{least - 0.005:.2f}em\{size}\fi" for size in sizes),
         rf"\edef\tablewidth{{\the\dimexpr\ifdim\linewidth<{most:.2f}em\linewidth"
         rf"\else{most:.2f}em\fi\relax}}",
-        rf"\setlength{{\tabcolsep}}{{{gap / 2}em}}\setlength{{\LTcapwidth}}{{\tablewidth}}",
-        _room(len(table.rows) + 7 if len(table.rows) <= 15 else 10),
+        rf"\setlength{{\tabcolsep}}{{{gap / 2}em}}",
     ]
+    return lines, f"{{@{{}}{' '.join(specs)}@{{}}}}"
+
+
+def _panel(panel: Panel, first: bool, label: str | None) -> str:
+    table, (lines, specs) = panel.table, _frame(panel)
+    lines.append(r"\setlength{\LTcapwidth}{\tablewidth}")
+    lines.append(_room(len(table.rows) + 7 if len(table.rows) <= 15 else 10))
     if not (first and table.title):  # longtable counts a table even without a caption
         lines.append(r"\addtocounter{table}{-1}")
-    lines.append(rf"\begin{{longtable}}{{@{{}}{' '.join(specs)}@{{}}}}")
-    return "\n".join([*lines, *_head(panel, first), *_body(panel), r"\end{longtable}\endgroup"])
+    lines.append(rf"\begin{{longtable}}{specs}")
+    return "\n".join(
+        [*lines, *_head(panel, first, label), *_body(panel), r"\end{longtable}\endgroup"]
+    )
 
 
 def _room(lines: int) -> str:
@@ -128,15 +159,23 @@ def _spec(column: Column, width: str) -> str:
     return rf">{{\raggedright\arraybackslash}}p{{{width or f'{column.width:.2f}em'}}}"
 
 
-def _head(panel: Panel, first: bool) -> list[str]:
-    table = panel.table
-    head = [r"\toprule"]
-    if table.header:
-        head += [_row(table.header, panel.columns, header=True) + r" \\*", r"\midrule"]
+def _header(panel: Panel) -> list[str]:
+    if not panel.table.header:
+        return [r"\toprule"]
+    return [
+        r"\toprule",
+        _row(panel.table.header, panel.columns, header=True) + r" \\*",
+        r"\midrule",
+    ]
+
+
+def _head(panel: Panel, first: bool, label: str | None) -> list[str]:
+    table, head = panel.table, _header(panel)
     opening, again = [], []
     if table.title:
         title = escape(table.title)
-        opening = [rf"\caption{'' if first else '[]'}{{{title}}} \\*"]
+        mark = rf"\label{{{label}}}" if first and label else ""
+        opening = [rf"\caption{'' if first else '[]'}{{{title}}}{mark} \\*"]
         again = [rf"\caption[]{{{title}{' (continued)' if first else ''}}} \\*"]
     # An unprinted row tells longtable the widths at once, so that one run of LaTeX is enough.
     widths = _row([""] * len(panel.columns), panel.columns) + r" \kill"

@@ -20,7 +20,7 @@ _SIGNS = str.maketrans(
 
 def render(table: Table) -> str:
     """Return the table in at most `WIDTH` columns."""
-    panels = fit(tidy(table, _spell), characters, WIDTH, gap=2, wrap_at=24)
+    panels = fit(tidy(table, _spell, advice=True), characters, WIDTH, gap=2, wrap_at=24)
     return "\n\n".join(map(_panel, panels))
 
 

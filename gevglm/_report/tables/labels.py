@@ -1,0 +1,164 @@
+"""The user's labels, carried into the names of levels, curves and interactions."""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
+from typing import Any
+
+from ..._common.alerts import warn
+from ..._common.findings import Kind
+from ..._common.words import suggestion
+from ..._formula.design import Design, Factor
+from ..._formula.syntax import tree_of
+from ..writers.latex_escape import joined
+
+#: A factor's code, and the suffix of one of its columns, as in ("C(kind)", "[T.wet]").
+Piece = tuple[str, str]
+
+_UNKNOWN = Kind(
+    "labels", "warning", "labels has {name!r}, which names nothing in this output.", "{hint}"
+)
+_COLUMN_WORDS = {"poly": "degree", "bs": "spline", "cr": "spline", "cc": "spline"}
+_TYPESET = {r" \*\* 2\b(?!\.)": "²", r" \*\* 3\b(?!\.)": "³", r" \* ": " × ", r"\bnp\.": ""}
+
+
+def column_pieces(design: Design) -> Iterator[tuple[Piece, ...]]:
+    """Yield what each column of the design is the product of."""
+    for term in design.terms:
+        for codings in term.pieces:
+            # The first factor's columns vary fastest.
+            each = ([(c.factor, suffix) for suffix in c.labels] for c in reversed(codings))
+            yield from (pieces[::-1] for pieces in product(*each))
+
+
+def aligned_names(designs: Iterable[Design]) -> list[dict[str, str]]:
+    """Map each design's names to common ones: ``x:z`` and ``z:x`` both get the first spelling."""
+    spellings: dict[frozenset[Piece], str] = {}
+    return [
+        {
+            name: spellings.setdefault(frozenset(pieces), name) if len(pieces) > 1 else name
+            for name, pieces in zip(design.names, column_pieces(design), strict=True)
+        }
+        for design in designs
+    ]
+
+
+class Labeller:
+    """Gives the text to print for a name. A name that no label touches stays as it is."""
+
+    def __init__(self, labels: Mapping[Any, Any] | None, designs: Sequence[Design]) -> None:
+        if not isinstance(labels, Mapping | None):
+            raise TypeError("labels must be a dict from names to the text to print for them.")
+        self._labels = {
+            str(name): text if isinstance(text, str) else str(text)
+            for name, text in (labels or {}).items()
+        }
+        self._variables = [name for design in designs for name in design.variables]
+        self._known = set(self._variables)
+        self._built: dict[str, str] = {}
+        for design in designs if self._labels else ():
+            self._learn(design)
+
+    def __call__(self, name: str) -> str:
+        """Label a coefficient, a term, an effect, a fit or a statistic."""
+        self._known.add(name)
+        if name in self._labels or name in self._built:
+            return self._labels.get(name) or self._built.get(name, "")
+        for variable in self._variables:
+            if name.startswith(f"{variable}: "):
+                levels = map(self.word, name.removeprefix(f"{variable}: ").split(" vs "))
+                return joined([self.word(variable), joined(list(levels), " vs ")], ": ")
+        return name
+
+    def word(self, name: object) -> str:
+        """Label a variable or a level."""
+        self._known.add(str(name))
+        return self._labels.get(str(name), str(name))
+
+    def warn_of_typos(self) -> None:
+        unknown = (name for name in self._labels if name not in self._known)
+        warn(_UNKNOWN(name=n, hint=suggestion(n, self._known).strip()) for n in unknown)
+
+    def _learn(self, design: Design) -> None:
+        factors = {code: self._factor(factor) for code, factor in design.factors.items()}
+        self._built |= factors
+        for term in design.terms:
+            if term.factors:
+                codes = sorted(term.factors, key=term.name.find)
+                self._product(term.name, codes, [factors[code] for code in codes])
+        for name, pieces in zip(design.names, column_pieces(design), strict=True):
+            texts = [self._piece(design.factors[c], factors[c], suffix) for c, suffix in pieces]
+            self._product(name, [code + suffix for code, suffix in pieces], texts)
+        for smooth in design.smooths:
+            names = [*smooth.variables, *map(str, smooth.by or ())]
+            words = [self.word(name) for name in names]
+            if words != names:
+                curve = joined(words[: len(smooth.variables)], ", ")
+                by = [", ", joined(words[-2:], ": ")] if smooth.by else []
+                self._built[smooth.label] = joined(["s(", curve, ")", *by])
+        for grouping in design.groupings:
+            words = [self.word(name) for name in grouping.variables]
+            slope = grouping.slope and self.word(grouping.slope)
+            if words != list(grouping.variables) or slope != grouping.slope:
+                ending = [", slope of ", slope] if slope else []
+                self._built[grouping.label] = joined([joined(words, " × "), *ending])
+        self._known |= set(self._built)
+
+    def _product(self, name: str, codes: list[str], texts: list[str]) -> None:
+        marked = any(type(text) is not str for text in texts)
+        self._built[name] = joined(texts, " × ") if marked or texts != codes else name
+
+    def _factor(self, factor: Factor) -> str:
+        expression = factor.expression
+        code, columns = expression.code, expression.columns
+        self._known |= {code, *map(str, factor.levels or ())}
+        if code in self._labels or not set(columns) & set(self._labels):
+            return self.word(code)
+        if expression.bare or expression.bare_factor:
+            return self.word(columns[0])
+        tree = tree_of(code)
+        if isinstance(tree, ast.Call) and tree.args and _callee(code) in ("I", *_COLUMN_WORDS):
+            tree = tree.args[0]
+        # Variables are hidden behind marks while the rest is typeset.
+        text = ast.unparse(_Marker(columns).visit(tree))
+        for pattern, sign in _TYPESET.items():
+            text = re.sub(pattern, sign, text)
+        parts = text.split("\0")
+        return joined([self.word(columns[int(p)]) if k % 2 else p for k, p in enumerate(parts)])
+
+    def _piece(self, factor: Factor, name: str, suffix: str) -> str:
+        code = factor.expression.code
+        self._known.add(code + suffix)
+        if not suffix or code + suffix in self._labels:
+            return self._labels.get(code + suffix, name)
+        if factor.levels is None:
+            word = _COLUMN_WORDS.get(_callee(code), "column")
+            place = f", {word} {int(suffix[1:-1]) + 1}"
+            return code + suffix if name == code else joined([name, place])
+        level = suffix[1:-1].removeprefix("T.")
+        if level not in map(str, factor.levels) or (name == code and level not in self._labels):
+            return joined([name, suffix])  # a contrast other than treatment coding, or no label
+        if level == "True" and suffix.startswith("[T.") and level not in self._labels:
+            return name
+        return joined([name, self.word(level)], ": ")
+
+
+def _callee(code: str) -> str:
+    tree = tree_of(code)
+    return getattr(tree.func, "id", "") if isinstance(tree, ast.Call) else ""
+
+
+class _Marker(ast.NodeTransformer):
+    """Replaces each column in an expression by its place, between null characters."""
+
+    def __init__(self, columns: Sequence[str]) -> None:
+        self._marks = {name: ast.Name(f"\0{place}\0") for place, name in enumerate(columns)}
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        return self._marks.get(node.id, node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if getattr(node.func, "id", "") == "Q":
+            return self._marks.get(getattr(node.args[0], "value", ""), node)
+        return self.generic_visit(node)
