@@ -1,0 +1,179 @@
+"""What a kind of covariance is, and the kinds for independent rows.
+
+A subclass with a `name` is a ``cov_type``. It holds its keywords, its words and its citation and,
+if rows depend on each other, how to read that from the data and to sum their scores.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from .._common.arrays import Array, _renumbered, combined_codes, group_sums
+from .._common.findings import Finding
+from .._common.words import listing
+from .._data.sample import Sample
+from .._formula.columns import is_labels, label_findings
+from .._solver.blocks import Block
+
+COVARIANCES: dict[str, type["Covariance"]] = {}
+Keys = list[tuple[str, pd.Series]]
+
+
+class Covariance:
+    name: ClassVar[str]
+    #: What ``cov_kwds`` may hold, beyond the keywords of every kind.
+    keywords: ClassVar[tuple[str, ...]] = ()
+    citation: ClassVar[str] = ""
+    reference: ClassVar[str] = ""
+    #: What a table calls the independent units.
+    unit: ClassVar[str] = "Clusters"
+    #: The model gives each row's variance, in place of its squared score.
+    model_based: ClassVar[bool] = False
+    #: Scores are divided by this power of one minus the leverage.
+    leverage_power: ClassVar[float] = 0.0
+    #: The meat is a sum over clusters or members, whose number limits its precision.
+    clustered: ClassVar[bool] = False
+    jackknife: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            COVARIANCES[cls.name] = cls
+
+
+class ModelBased(Covariance):
+    name, model_based = "nonrobust", True
+
+
+class HC0(Covariance):
+    name, citation = "HC0", "White 1982"
+    reference = (
+        "White, H. (1982). Maximum likelihood estimation of misspecified models. Econometrica 50, "
+        "1–25."
+    )
+
+
+class HC1(Covariance):
+    name, citation = "HC1", "MacKinnon and White 1985"
+    reference = (
+        "MacKinnon, J. G. and White, H. (1985). Some heteroskedasticity-consistent covariance "
+        "matrix estimators with improved finite sample properties. Journal of Econometrics 29, "
+        "305–325."
+    )
+
+
+class HC2(HC1):
+    name, leverage_power = "HC2", 0.5
+
+
+class HC3(HC1):
+    name, leverage_power = "HC3", 1.0
+
+
+@dataclass
+class Request:
+    """The user's keywords and rows, with the columns read and the findings made so far."""
+
+    kind: str
+    keywords: Mapping[str, Any]
+    sample: Sample
+    keys_read: Keys = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+    def required(self, key: str) -> Any:
+        if self.keywords.get(key) is None:
+            raise ValueError(f"cov_type={self.kind!r} needs cov_kwds={{{key!r}: ...}}.")
+        return self.keywords[key]
+
+    def keys(self, role: str, count: int | None = None) -> Keys:
+        keys = self.sample.keys(self.required(role), role)
+        if not keys or (count is not None and len(keys) != count):
+            raise ValueError(
+                f"cov_type={self.kind!r} needs {count or 'one or more'} column(s) as {role}; "
+                f"got {len(keys)}."
+            )
+        for name, values in keys:
+            if is_labels(values):
+                self.findings += label_findings(name, values.unique().tolist())
+        self.keys_read += keys
+        return keys
+
+
+@dataclass(frozen=True)
+class CellSums:
+    """Scores summed by cell, in pieces that are merged once they repeat enough."""
+
+    pieces: list[tuple[Array, Array]]
+    size: int
+
+    def __add__(self, other: "CellSums") -> "CellSums":
+        both = CellSums(self.pieces + other.pieces, self.size)
+        if sum(len(cells) for cells, _ in both.pieces) > 4 * self.size:
+            return CellSums([both.merged()], self.size)
+        return both
+
+    def merged(self) -> tuple[Array, Array]:
+        """Return the cells that have rows, in order, and their sums."""
+        if len(self.pieces) == 1:
+            return self.pieces[0]
+        cells, sums = (np.concatenate(parts) for parts in zip(*self.pieces, strict=True))
+        present = np.flatnonzero(np.bincount(cells))
+        return present, group_sums(_renumbered(cells), sums, len(present))
+
+
+class Dependence(Covariance, ABC):
+    """A way for rows to depend on each other. Rows that it treats alike make a cell."""
+
+    @classmethod
+    @abstractmethod
+    def read(cls, request: Request) -> tuple["Dependence", Array, str]:
+        """Return the dependence, the cell of each row, and a description."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of cells."""
+
+    @abstractmethod
+    def meats(self, cells: Array, sums: Array, count: float, width: int) -> tuple[Array, Array]:
+        """Return the meat without and with its small-sample factor."""
+
+    def collect(self, block: Block, scores: Array) -> CellSums:
+        cells, position = block.cell_index
+        if block.count is not None:
+            scores = scores * block.count[:, None]
+        return CellSums([(cells, group_sums(position, scores, len(cells)))], self.size)
+
+    def units(self, cells: Array) -> tuple[int, ...]:
+        """Count the independent units in each way, where there is such a thing."""
+        return ()
+
+    def unit_sums(self, cells: Array, sums: Array) -> list[Array]:
+        """Sum the scores by cluster or member, in each way."""
+        return []
+
+
+def as_cells(*columns: Array) -> tuple[Array, Array]:
+    """Number the distinct rows of some codes; return each row's cell, and a row from each cell."""
+    cells = combined_codes(np.column_stack(columns))
+    example = np.empty(cells.max() + 1, dtype=np.int64)
+    example[cells] = np.arange(len(cells))
+    return cells, example
+
+
+def names_of(keys: Keys) -> str:
+    return listing(name for name, _ in keys)
+
+
+def distinct(codes: Array) -> int:
+    return int(np.count_nonzero(np.bincount(codes.ravel())))
+
+
+def cluster_factor(groups: int, count: float, width: int) -> float:
+    """Return G/(G - 1) * (n - 1)/(n - k), as statsmodels and Stata take it."""
+    if groups < 2 or count <= width:
+        return np.nan
+    return groups / (groups - 1) * (count - 1) / (count - width)

@@ -1,0 +1,305 @@
+"""Rows that depend on each other by being near in space or in time."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._common.arguments import one_of
+from .._common.arrays import Array, gram
+from .._common.errors import DataError
+from .._common.findings import Kind
+from .._formula.columns import check_has_order, codes_of, numbers
+from .covariance_kinds import (
+    Dependence,
+    Keys,
+    Request,
+    as_cells,
+    cluster_factor,
+    distinct,
+    names_of,
+)
+
+EARTH_RADIUS_KM = 6371.0088
+MAX_NEIGHBOUR_PAIRS = 2e9
+_PAIRS_AT_ONCE = 4_000_000
+_PAIRS_TO_CACHE = 30_000_000
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_LATITUDE = {"lat", "latitude", "decimallatitude"}
+_LONGITUDE = {"lon", "long", "lng", "longitude", "decimallongitude"}
+
+WIDE_CUTOFF = Kind(
+    "covariance",
+    "warning",
+    "The cutoff joins most pairs of places, which makes standard errors too small.",
+    "Lower it. For degrees and kilometres, set 'distance': 'spherical'.",
+)
+NARROW_CUTOFF = Kind(
+    "covariance",
+    "warning",
+    "The cutoff joins hardly any two places, so it allows for no dependence.",
+    "Give it in {unit}.",
+)
+SPARSE_PERIODS = Kind(
+    "covariance",
+    "warning",
+    "Only {seen:,} of the {span:,} periods that {name} spans have rows, and the others count as "
+    "gaps.",
+    "If it is a code such as 199712, make it a count of periods.",
+)
+
+
+def read_places(keys: Keys, distance: str | None) -> tuple[Keys, bool]:
+    """Say whether two coordinates are on the sphere, and if so put the latitude first."""
+    first, second = (set(map(str.casefold, _WORDS.findall(name))) for name, _ in keys)
+    if first & _LONGITUDE and second & _LATITUDE:
+        keys, first, second = keys[::-1], second, first
+    named = first & _LATITUDE and second & _LONGITUDE
+    distance = ("spherical" if named else "planar") if distance is None else distance
+    spherical = one_of("distance", distance, ("planar", "spherical")) == "spherical"
+    return keys[::-1] if spherical and not named and "x" in first and "y" in second else keys, spherical
+
+
+def _on_the_sphere(degrees: Array, keys: Keys) -> Array:
+    if (np.abs(degrees) > (90, 360)).any():
+        raise DataError(
+            f"{names_of(keys)} are not a latitude and a longitude in degrees, in that order. For "
+            "projected coordinates, set 'distance': 'planar'."
+        )
+    latitude, longitude = np.radians(degrees).T
+    ring = np.cos(latitude)
+    return EARTH_RADIUS_KM * np.column_stack(
+        [ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)]
+    )
+
+
+@dataclass(frozen=True)
+class Neighbours(Dependence):
+    """Sums the products of scores within a cutoff, weighted by 1 - distance / cutoff or by 1."""
+
+    name, citation = "conley", "Conley 1999"
+    keywords = ("coords", "cutoff", "kernel", "distance")
+    reference = (
+        "Conley, T. G. (1999). GMM estimation with cross sectional dependence. Journal of "
+        "Econometrics 92, 1–45."
+    )
+
+    points: Array  # on the sphere, in three dimensions and kilometres
+    cutoff: float
+    bartlett: bool
+    spherical: bool
+
+    @classmethod
+    def read(cls, request: Request) -> tuple[Dependence, Array, str]:
+        keys, cutoff = request.keys("coords", 2), request.required("cutoff")
+        if not isinstance(cutoff, Real) or not 0 < float(cutoff) < np.inf:
+            raise ValueError(f"cutoff must be a positive distance, not {cutoff!r}.")
+        kernel = one_of("kernel", request.keywords.get("kernel", "bartlett"), ("bartlett", "uniform"))
+        keys, spherical = read_places(keys, request.keywords.get("distance"))
+        cells, example = as_cells(*(codes_of(values) for _, values in keys))
+        points = np.column_stack([numbers(values, name)[example] for name, values in keys])
+        if not np.isfinite(points).all():
+            raise DataError(f"{names_of(keys)} must be finite.")
+        if spherical:
+            points = _on_the_sphere(points, keys)
+        neighbours = cls(points, float(cutoff), kernel == "bartlett", spherical)
+        if neighbours.pairs > MAX_NEIGHBOUR_PAIRS:
+            raise DataError(
+                f"The cutoff joins about {neighbours.pairs:.1e} pairs of places, and the limit is "
+                f"{MAX_NEIGHBOUR_PAIRS:.0e}. Lower it, or round the coordinates to a grid."
+            )
+        if neighbours.pairs > 0.5 * len(points) ** 2:
+            request.findings.append(WIDE_CUTOFF())
+        elif neighbours.pairs < 1.01 * len(points):
+            unit = "kilometres" if spherical else "the units of the coordinates"
+            request.findings.append(NARROW_CUTOFF(unit=unit))
+        within, axes = f"{cutoff:,g}{' km' * spherical}", names_of(keys)
+        if spherical and not read_places(keys, None)[1]:
+            axes = f"latitude {keys[0][0]} and longitude {keys[1][0]}"
+        return neighbours, cells, f"Conley in {axes}, {kernel.title()} kernel to {within}"
+
+    @property
+    def size(self) -> int:
+        return len(self.points)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The tree and the kernel can be far larger than the points, and are quick to rebuild.
+        return {key: value for key, value in vars(self).items() if not key.startswith("_")}
+
+    @property
+    def _radius(self) -> float:
+        if not self.spherical:
+            return self.cutoff
+        return 2 * EARTH_RADIUS_KM * np.sin(min(self.cutoff / EARTH_RADIUS_KM, np.pi) / 2)
+
+    @cached_property
+    def _tree(self) -> Any:
+        from scipy.spatial import KDTree
+
+        return KDTree(self.points)
+
+    @cached_property
+    def pairs(self) -> float:
+        """Estimate the number of ordered pairs of points within the cutoff."""
+        some = self.points[self._tree.indices[:: 1 + self.size // 500]]
+        counts = self._tree.query_ball_point(some, self._radius, return_length=True)
+        return float(counts.mean() * self.size)
+
+    def _kernel(self, distance: Array) -> Array:
+        if not self.bartlett:
+            return np.ones(len(distance))
+        if self.spherical:
+            half_chord = np.minimum(distance / (2 * EARTH_RADIUS_KM), 1.0)
+            distance = 2 * EARTH_RADIUS_KM * np.arcsin(half_chord)
+        return 1 - distance / self.cutoff
+
+    def _strips(self) -> Iterator[tuple[Array, Any]]:
+        """Yield the kernel's rows for a few nearby points at a time."""
+        tree = self._tree
+        strips = min(self.size, 1 + int(self.pairs // _PAIRS_AT_ONCE))
+        for rows in np.array_split(tree.indices, strips):
+            near = type(tree)(self.points[rows]).sparse_distance_matrix(
+                tree, self._radius, output_type="ndarray"
+            )
+            places = near["i"].astype(np.int32), near["j"].astype(np.int32)
+            yield rows, sparse.coo_matrix((self._kernel(near["v"]), places), (len(rows), self.size))
+
+    @cached_property
+    def _cached_strips(self) -> list[tuple[Array, Any]] | None:
+        return list(self._strips()) if self.pairs <= _PAIRS_TO_CACHE else None
+
+    def meats(self, cells: Array, sums: Array, count: float, width: int) -> tuple[Array, Array]:
+        every = np.zeros((self.size, sums.shape[1]))
+        every[cells] = sums
+        meat = np.zeros((sums.shape[1],) * 2)
+        for rows, kernel in self._cached_strips or self._strips():
+            meat += every[rows].T @ (kernel @ every)
+        meat = (meat + meat.T) / 2
+        return meat, meat
+
+
+def _lag_weights(request: Request) -> Array:
+    lags = request.required("maxlags")
+    if not isinstance(lags, Integral) or not 0 <= int(lags) < request.sample.about.rows:
+        raise ValueError(f"maxlags must be a whole number below the rows', not {lags!r}.")
+    kernel = request.keywords.get("kernel", request.keywords.get("weights_func", "bartlett"))
+    if callable(kernel):
+        return np.asarray(kernel(lags), dtype=float)
+    steps = np.arange(int(lags) + 1)
+    bartlett = one_of("kernel", kernel, ("bartlett", "uniform")) == "bartlett"
+    return 1 - steps / len(steps) if bartlett else np.ones(len(steps))
+
+
+def _periods(request: Request) -> Array:
+    """Count whole-numbered times as they are, so that gaps are gaps; rank any others."""
+    ((name, time),) = request.keys("time", 1)
+    check_has_order(name, time)
+    if time.dtype.kind not in "if" or not (time == time.round()).all():
+        return codes_of(time)
+    steps = (time - time.min()).to_numpy(dtype=np.int64)
+    steps = steps // max(np.gcd.reduce(steps), 1)
+    if 2 * (seen := len(pd.unique(steps))) <= steps.max():
+        request.findings.append(SPARSE_PERIODS(seen=seen, span=int(steps.max()) + 1, name=name))
+    return steps
+
+
+@dataclass(frozen=True)
+class Lags(Dependence):
+    """Sums the products of scores within a series, weighted by their lag."""
+
+    name, citation = "HAC", "Newey and West 1987"
+    keywords = ("maxlags", "kernel", "weights_func", "use_correction")
+    reference = (
+        "Newey, W. K. and West, K. D. (1987). A simple, positive semi-definite, heteroskedasticity "
+        "and autocorrelation consistent covariance matrix. Econometrica 55, 703–708."
+    )
+    words: ClassVar[str] = "Newey-West"
+    default_correction: ClassVar[str] = ""
+
+    series: Array
+    period: Array
+    weights: Array  # by lag, from 0
+    correction: str  # "", "hac" or "cluster"
+    counts_periods: bool = False  # with one series, whether its periods are the units
+
+    @staticmethod
+    def _places(request: Request) -> tuple[Array, Array]:
+        """Return the series and the period of each row."""
+        period = np.arange(request.sample.in_memory(f"cov_type={request.kind!r}").about.rows)
+        return np.zeros_like(period), period
+
+    @classmethod
+    def read(cls, request: Request) -> tuple[Dependence, Array, str]:
+        weights, (series, period) = _lag_weights(request), cls._places(request)
+        correction = request.keywords.get("use_correction", cls.default_correction) or ""
+        if correction:
+            correction = "hac" if correction is True else correction
+            correction = one_of("use_correction", correction, ("hac", "cluster"))
+        cells, example = as_cells(series, period)
+        lags = cls(series[example], period[example], weights, correction, cls.unit == "Periods")
+        return lags, cells, f"{cls.words}, to lag {len(weights) - 1}"
+
+    @property
+    def size(self) -> int:
+        return len(self.period)
+
+    def units(self, cells: Array) -> tuple[int, ...]:
+        if self.counts_periods:
+            return (len(cells),)
+        return (distinct(self.series[cells]),) if self.series.any() else ()
+
+    def meats(self, cells: Array, sums: Array, count: float, width: int) -> tuple[Array, Array]:
+        keys = self.series[cells] * (self.period.max() + len(self.weights)) + self.period[cells]
+        order = np.argsort(keys)
+        keys, sums = keys[order], sums[order]
+        meat = self.weights[0] * gram(sums)
+        for lag, weight in enumerate(self.weights[1:], start=1):
+            later = np.minimum(np.searchsorted(keys, keys + lag), len(keys) - 1)
+            paired = keys[later] == keys + lag
+            cross = sums[paired].T @ sums[later[paired]]
+            meat += weight * (cross + cross.T)
+        if self.correction == "cluster":
+            return meat, meat * cluster_factor(max(self.units(cells), default=1), count, width)
+        return meat, meat * np.divide(count, count - width) if self.correction else meat
+
+
+class PanelLags(Lags):
+    name, unit, words, default_correction = "hac-panel", "Units", "Newey-West within units", "hac"
+    keywords = (*Lags.keywords, "groups", "time", "df_correction")
+
+    @staticmethod
+    def _places(request: Request) -> tuple[Array, Array]:
+        request.sample.in_memory(f"cov_type={request.kind!r}")
+        period = None if request.keywords.get("time") is None else _periods(request)
+        if period is not None and request.keywords.get("groups") is None:
+            if (np.diff(period) == 0).any():
+                raise DataError(
+                    "Times repeat from one row to the next, so they do not show where a unit "
+                    "starts. Give cov_kwds={'groups': ...} as well."
+                )
+            return np.r_[0, np.cumsum(np.diff(period) < 0)], period  # a unit starts as time falls
+        series = codes_of(request.keys("groups", 1)[0][1])
+        if period is None:
+            period = pd.Series(series).groupby(series).cumcount().to_numpy()
+        return series, period
+
+
+class PooledLags(Lags):
+    name, unit, words, default_correction = "hac-groupsum", "Periods", "Driscoll-Kraay", "cluster"
+    keywords = (*Lags.keywords, "time", "df_correction")
+    citation = "Driscoll and Kraay 1998"
+    reference = (
+        "Driscoll, J. C. and Kraay, A. C. (1998). Consistent covariance matrix estimation with "
+        "spatially dependent panel data. Review of Economics and Statistics 80, 549–560."
+    )
+
+    @staticmethod
+    def _places(request: Request) -> tuple[Array, Array]:
+        period = _periods(request)
+        return np.zeros_like(period), period
