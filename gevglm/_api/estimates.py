@@ -48,7 +48,7 @@ class Estimates:
     @property
     def pvalues(self) -> Any:
         """Two-sided p-values for a coefficient of zero."""
-        return self._by_term(self._fit.pvalue(self._fit.z))
+        return self._by_term(self._fit.pvalues)
 
     @property
     def xi(self) -> float | None:

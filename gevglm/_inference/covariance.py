@@ -8,7 +8,6 @@ import numpy as np
 from .._common.arrays import (
     Array,
     gram,
-    group_sums,
     inverse,
     quadratic_forms,
     scale_rows,
@@ -18,8 +17,9 @@ from .._common.arrays import (
 from .._links.losses import Estimator, LikelihoodRows
 from .._solver.blocks import Block, Sums
 from .._solver.problem import Problem
+from .._solver.separation import Separation
 from .._tuning.shape_equation import ShapeInfluence
-from .dependence import CellSums, Dependence
+from .covariance_kinds import COVARIANCES, Covariance, Dependence
 
 #: A dependent variance below this share of the independent one has cancelled out.
 _CANCELLED = 0.05
@@ -37,14 +37,15 @@ class Recipe:
     fix: bool = False
     factor: float = 1.0
 
+    @property
+    def method(self) -> type[Covariance]:
+        return COVARIANCES[self.kind]
+
     def collect(self, block: Block, scores: Array) -> Any:
         """Sum one observation's scores for each row, weights included, into a block's share."""
         if self.dependence is None:
             return gram(scores, block.count)
-        cells, position = block.cell_index
-        if block.count is not None:
-            scores = scores * block.count[:, None]
-        return CellSums([(cells, group_sums(position, scores, len(cells)))], self.dependence.size)
+        return self.dependence.collect(block, scores)
 
     def meats(self, collected: Any, problem: Problem) -> tuple[Array, Array, tuple[int, ...]]:
         """Return the plain meat, the meat with its small-sample factor, and the units."""
@@ -114,11 +115,16 @@ def sandwich(
     beta: Array,
     recipe: Recipe,
     shape: ShapeInfluence | None = None,
-    extra_meat: Array | None = None,
+    separated: Separation | None = None,
 ) -> Sandwich:
-    model_based = recipe.kind == "nonrobust"
+    """Return A^-1 M A^-1, where A is the information and M sums the products of rows' scores.
+
+    With an estimated shape, the joint covariance is that of the stacked estimating equations.
+    Rows that are `separated`, but were kept in the fit, have residuals near zero, so their
+    variance comes from the model.
+    """
+    model_based, power = recipe.method.model_based, recipe.method.leverage_power
     expected = model_based or recipe.expected_information
-    power = {"HC2": 0.5, "HC3": 1.0}.get(recipe.kind)
     hat = bread(problem, estimator, beta, expected=True) if power else None
     shape = None if shape is None or shape.flat else shape
 
@@ -144,7 +150,7 @@ def sandwich(
     if np.isnan(inverted).any() and not expected and isinstance(estimator, LikelihoodRows):
         steadier = replace(recipe, expected_information=True)
         return replace(
-            sandwich(problem, estimator, beta, steadier, shape, extra_meat), fell_back=True
+            sandwich(problem, estimator, beta, steadier, shape, separated), fell_back=True
         )
     plain, meat, units = recipe.meats(collected, problem)
     width, unseen = len(beta), None
@@ -152,8 +158,8 @@ def sandwich(
         share = cancelled_share(plain[:width, :width], independent)
         unseen = inverted @ share @ independent @ inverted
     meat = meat * recipe.factor
-    if extra_meat is not None:
-        meat[:width, :width] += extra_meat
+    if separated is not None and not model_based:
+        meat[:width, :width] += _separated_meat(problem, separated, estimator, beta)
     given = inverted @ meat[:width, :width] @ inverted
     indefinite = smallest_eigenvalue(meat[:width, :width]) < -1e-9
     if indefinite and recipe.fix:
@@ -168,6 +174,20 @@ def sandwich(
         mixer[:, width] = np.r_[shape.tangent, 1.0] / shape.slope
         joint = mixer @ meat @ mixer.T
     return Sandwich((given + given.T) / 2, joint, units, indefinite, unseen=unseen)
+
+
+def _separated_meat(
+    problem: Problem, separation: Separation, estimator: Estimator, beta: Array
+) -> Array:
+    basis = problem.layout.basis
+
+    def sums(block: Block) -> Sums:
+        block = block.take(separation.side(block.x) != 0)
+        block = block.replace(x=basis.apply(block.x))
+        variance = estimator.score(block.predictor(beta), block).variance
+        return (block.gram(importance(block, block.weighted(variance))),)
+
+    return problem.source.sum(sums)[0]
 
 
 def _meat_of(covariance: Array, inverted: Array) -> Array:

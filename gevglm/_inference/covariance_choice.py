@@ -43,7 +43,11 @@ class CovarianceChoice:
     def clusters(self) -> tuple[Array, str] | None:
         """Each row's cluster and the column's name, if rows are clustered in one way."""
         dependence = self.recipe.dependence
-        if self.cells is None or not isinstance(dependence, Clusters) or dependence.ways[0].size > 1:
+        if (
+            self.cells is None
+            or not isinstance(dependence, Clusters)
+            or dependence.ways[0].size > 1
+        ):
             return None
         return self.cells.codes, self.description.split(" by ", 1)[1]
 

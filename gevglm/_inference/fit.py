@@ -1,13 +1,13 @@
-"""One fitted model, with its covariance. Everything else about it is worked out on demand."""
+"""One fitted model as a value. Whatever else is asked of it is a function of that value."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from .._common.arguments import checked_alpha
 from .._common.arrays import Array, quadratic_forms
@@ -18,17 +18,31 @@ from .._common.words import listing
 from .._data.sample import About, MemorySample, Sample
 from .._links.distributions import Distribution, Logistic, shape_of
 from .._links.losses import Estimator, estimator_for
-from .._solver.blocks import Block, Rows, Sums
+from .._solver.blocks import Rows
 from .._solver.problem import Problem
 from .._solver.separation import Separation
 from .._tuning.estimate import CompleteSeparation, Estimate, Settings, estimate
-from .._tuning.shape_equation import ShapeInfluence, shape_influence
+from .._tuning.shape_equation import shape_influence
 from .._tuning.shape_search import ShapeSearch
-from .covariance import Sandwich, effective_units, importance, sandwich, shape_variances
+from .covariance import Sandwich, effective_units, sandwich, shape_variances
 from .covariance_choice import CovarianceChoice
-from .shape_test import ShapeTest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _kept(key: str, store: Callable[["Fit"], dict[Any, Any]]) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        @wraps(function)
+        def recall(fit: "Fit", *arguments: Any) -> Any:
+            entry, known = (key, *arguments), store(fit)
+            if entry not in known:
+                with numerics():
+                    known[entry] = function(fit, *arguments)
+            return known[entry]
+
+        return cast(Function, recall)
+
+    return decorate
 
 
 def remembered(key: str) -> Callable[[Function], Function]:
@@ -36,19 +50,23 @@ def remembered(key: str) -> Callable[[Function], Function]:
 
     The key is part of the saved format.
     """
+    return _kept(key, lambda fit: fit.known)
 
-    def decorate(function: Function) -> Function:
-        @wraps(function)
-        def recall(fit: "Fit", *arguments: Any) -> Any:
-            entry = (key, *arguments)
-            if entry not in fit.known:
-                with numerics():
-                    fit.known[entry] = function(fit, *arguments)
-            return fit.known[entry]
 
-        return cast(Function, recall)
+def worked_out(function: Function) -> Function:
+    """Keep a function of a fit for as long as its rows are at hand."""
+    return _kept(function.__name__, lambda fit: fit.work.known)(function)
 
-    return decorate
+
+@dataclass(eq=False)
+class Workings:
+    """What is worked out from the rows. It is never saved, and can always be made again."""
+
+    rows: Rows
+    problem: Problem
+    #: The search that chose the shape, if it is still at hand.
+    search: ShapeSearch | None = None
+    known: dict[tuple[Any, ...], Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -75,37 +93,30 @@ class Fit:
         return self.data(purpose).in_memory(purpose)
 
     @cached_property
-    def rows(self) -> Rows:
-        return self.data().rows(self.choice.cells)
+    def work(self) -> Workings:
+        rows, found = self.data().rows(self.choice.cells), self.estimate
+        return Workings(rows, self.settings.problem(rows, found.layout, found.ridge))
 
-    @cached_property
-    def _problem(self) -> Problem:
-        return self.settings.problem(self.rows, self.estimate.layout, self.estimate.ridge)
+    @property
+    def rows(self) -> Rows:
+        return self.work.rows
 
     @property
     def problem(self) -> Problem:
         self.data().check_unchanged()
-        return self._problem
+        return self.work.problem
 
-    @cached_property
+    @property
     def search(self) -> ShapeSearch | None:
         """The search that chose the shape; run again if it was not kept."""
-        with numerics():
-            return estimate(self.problem.source, self.settings)[1]
+        if self.work.search is None:
+            with numerics():
+                self.work.search = estimate(self.rows, self.settings)[1]
+        return self.work.search
 
-    @cached_property
-    def shape_test(self) -> ShapeTest | None:
-        """The test behind the intervals; None if the data say nothing about the shape."""
-        search = self.search
-        if search is None or self.xi is None:
-            return None
-        with numerics():
-            best = search.estimate() if self.settings.xi_criterion else self.xi
-            problem = replace(search.solver.problem, source=self.problem.source)
-            # For dependent rows the test takes the design effect at each shape.
-            effect = 1.0 if self.choice.dependent else self.design_effect
-            test = ShapeTest(search, problem, self.choice.recipe, best, effect)
-            return None if test.flat else test
+    @search.setter
+    def search(self, search: ShapeSearch | None) -> None:
+        self.work.search = vars(self)["search"] = search
 
     @property
     def distribution(self) -> Distribution:
@@ -150,27 +161,14 @@ class Fit:
     def parameters(self) -> int:
         return self.rank + self.shape_estimated
 
-    @cached_property
-    def influence(self) -> ShapeInfluence | None:
-        """How the rows move an estimated shape; None if it is fixed or not identified."""
-        if not self.shape_estimated:
-            return None
-        with numerics():
-            influence = shape_influence(self._problem, self.estimator, self.beta)
-        return None if influence.flat else influence
-
-    def sandwich_at(self, estimator: Estimator, beta: Array) -> Sandwich:
-        return _sandwich(self._problem, self.settings, self.estimate, self.choice, estimator, beta)
-
     @property
     @remembered("design effect")
     def design_effect(self) -> float:
         """How much dependence and sampling weights inflate the variance of the shape's score."""
-        recipe = self.choice.recipe
-        if (self.choice.cells is None and not self.about.weighted) or not self.influence:
+        if self.sandwich.joint is None or not (self.choice.dependent or self.about.weighted):
             return 1.0
-        found = shape_variances(self.problem, self.estimator, self.beta, recipe, self.influence)
-        return found.design_effect
+        at = self.problem, self.estimator, self.beta
+        return shape_variances(*at, self.choice.recipe, shape_influence(*at)).design_effect
 
     def in_design_columns(self, covariance: Array) -> Array:
         """Map a covariance out of the working basis; a last row for the shape stays last."""
@@ -210,13 +208,26 @@ class Fit:
             return min(units) - 1
         return self.about.count - self.rank
 
-    def quantile(self, alpha: float) -> float:
-        tail = checked_alpha(alpha) / 2
-        return float(stats.t.isf(tail, self.df_inference) if self.use_t else stats.norm.isf(tail))
+    def degrees_of_freedom(self, gradients: Array) -> Array:
+        """Those of t for rows of derivatives, as `delta_error` takes; infinite for the normal."""
+        return np.full(len(gradients), self._df(None))
+
+    @cached_property
+    def coefficient_df(self) -> Array:
+        return self.degrees_of_freedom(np.pad(self.estimate.layout.basis.matrix, ((0, 0), (0, 1))))
+
+    def _df(self, df: Any) -> Any:
+        return (self.df_inference if self.use_t else np.inf) if df is None else df
+
+    def quantile(self, alpha: float, df: Any = None) -> Any:
+        return t_quantile(checked_alpha(alpha), self._df(df))
+
+    def pvalue(self, z: Any, df: Any = None) -> Any:
+        return 2 * special.stdtr(self._df(df), -abs(z))
 
     def limits(self, alpha: float) -> Array:
         """Return Wald limits given the shape."""
-        reach = self.quantile(alpha) * self.errors
+        reach = self.quantile(alpha, self.coefficient_df) * self.errors
         return self.estimate.coefficients[:, None] + np.outer(reach, [-1, 1])
 
     @property
@@ -224,8 +235,14 @@ class Fit:
         with np.errstate(all="ignore"):
             return self.estimate.coefficients / self.errors
 
-    def pvalue(self, z: Any) -> Any:
-        return 2 * (stats.t.sf(abs(z), self.df_inference) if self.use_t else stats.norm.sf(abs(z)))
+    @property
+    def pvalues(self) -> Array:
+        return self.pvalue(self.z, self.coefficient_df)
+
+
+def t_quantile(alpha: Any, df: Any) -> Any:
+    """Return the two-sided critical value of t, or of the normal where `df` is infinite."""
+    return -np.where(np.isinf(df), special.ndtri(alpha / 2), special.stdtrit(df, alpha / 2))[()]
 
 
 def infer(
@@ -235,53 +252,23 @@ def infer(
     found: Estimate,
     choice: CovarianceChoice,
     use_t: bool,
+    search: ShapeSearch | None = None,
 ) -> Fit:
     """Give an estimate its covariance."""
-    problem, beta = settings.problem(rows, found.layout, found.ridge), found.solution.beta
-    estimator, influence = estimator_for(found.distribution, settings.likelihood), None
-    if settings.distribution is None:
-        influence = shape_influence(problem, estimator, beta)
-    covariance = _sandwich(problem, settings, found, choice, estimator, beta, influence)
+    problem = settings.problem(rows, found.layout, found.ridge)
+    estimator, beta = estimator_for(found.distribution, settings.likelihood), found.solution.beta
+    shape = None if settings.distribution else shape_influence(problem, estimator, beta)
+    separated = found.tamed if settings.bias_reduction else None
+    covariance = sandwich(problem, estimator, beta, choice.recipe, shape, separated)
     use_t = use_t or choice.keywords.get("df_correction") == "effective"
     fit = Fit(sample.about, settings, found, choice, use_t, sample, covariance)
-    fit.rows, fit._problem = rows, problem
-    fit.influence = None if influence is None or influence.flat else influence
+    fit.work = Workings(rows, problem, search)
     return fit
-
-
-def _sandwich(
-    problem: Problem,
-    settings: Settings,
-    found: Estimate,
-    choice: CovarianceChoice,
-    estimator: Estimator,
-    beta: Array,
-    shape: ShapeInfluence | None = None,
-) -> Sandwich:
-    recipe, extra = choice.recipe, None
-    if found.tamed is not None and settings.bias_reduction and recipe.kind != "nonrobust":
-        extra = _separated_meat(problem, found.tamed, estimator, beta)
-    return sandwich(problem, estimator, beta, recipe, shape, extra)
 
 
 def square_root(variance: Array) -> Array:
     """Return NaN, without a warning, where a variance is negative."""
     return np.sqrt(np.where(variance >= 0, variance, np.nan))
-
-
-def _separated_meat(
-    problem: Problem, separation: Separation, estimator: Estimator, beta: Array
-) -> Array:
-    """Separated rows have residuals near zero, so their variance must come from the model."""
-    basis = problem.layout.basis
-
-    def sums(block: Block) -> Sums:
-        block = block.take(separation.side(block.x) != 0)
-        block = block.replace(x=basis.apply(block.x))
-        variance = estimator.score(block.predictor(beta), block).variance
-        return (block.gram(importance(block, block.weighted(variance))),)
-
-    return problem.source.sum(sums)[0]
 
 
 def separating_terms(about: About, separation: Separation) -> str:

@@ -63,7 +63,9 @@ def read_places(keys: Keys, distance: str | None) -> tuple[Keys, bool]:
     named = first & _LATITUDE and second & _LONGITUDE
     distance = ("spherical" if named else "planar") if distance is None else distance
     spherical = one_of("distance", distance, ("planar", "spherical")) == "spherical"
-    return keys[::-1] if spherical and not named and "x" in first and "y" in second else keys, spherical
+    return keys[
+        ::-1
+    ] if spherical and not named and "x" in first and "y" in second else keys, spherical
 
 
 def _on_the_sphere(degrees: Array, keys: Keys) -> Array:
@@ -100,7 +102,9 @@ class Neighbours(Dependence):
         keys, cutoff = request.keys("coords", 2), request.required("cutoff")
         if not isinstance(cutoff, Real) or not 0 < float(cutoff) < np.inf:
             raise ValueError(f"cutoff must be a positive distance, not {cutoff!r}.")
-        kernel = one_of("kernel", request.keywords.get("kernel", "bartlett"), ("bartlett", "uniform"))
+        kernel = one_of(
+            "kernel", request.keywords.get("kernel", "bartlett"), ("bartlett", "uniform")
+        )
         keys, spherical = read_places(keys, request.keywords.get("distance"))
         cells, example = as_cells(*(codes_of(values) for _, values in keys))
         points = np.column_stack([numbers(values, name)[example] for name, values in keys])

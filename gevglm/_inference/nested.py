@@ -9,11 +9,13 @@ from .._common.arguments import one_of
 from .._common.arrays import Array, smallest_eigenvalue
 from .._common.errors import DataError
 from .._common.threads import numerics
+from .._tuning.estimate import Estimate
 from .covariance import effective_units
 from .criteria import measures, withheld
 from .fit import Fit
 from .hypotheses import HypothesisTest, row_identity
-from .profile import is_flat, least_over_shapes
+from .over_shapes import trace
+from .profile import is_flat
 from .wald import check_semidefinite, joint_test
 
 _NULL = "the restricted model holds"
@@ -59,7 +61,7 @@ def _no_likelihood_ratio(fit: Fit) -> str | None:
 
 def _clusters(fit: Fit) -> float:
     """Count the clusters or dyad members; a lagged or spatial sum does not rest on a count."""
-    return min(fit.sandwich.units) if fit.choice.recipe.kind in ("cluster", "dyadic") else np.inf
+    return min(fit.sandwich.units) if fit.choice.recipe.method.clustered else np.inf
 
 
 def _reference(fit: Fit, matrix: Array, df: int, counted: bool) -> tuple[Any, float | None]:
@@ -101,11 +103,22 @@ def _wald_test(fit: Fit, matrix: Array, profiled: bool) -> HypothesisTest:
         pvalue = float(reference.sf(statistic))
         return HypothesisTest("Wald test", _NULL, statistic, df, pvalue, df_denom)
 
+    def uncorrelated(found: Estimate, covariance: Array) -> tuple[Array, Array]:
+        covariance = matrix @ covariance @ matrix.T
+        if smallest_eigenvalue(covariance) < 1e-12:
+            return np.full(len(matrix), np.nan), np.ones(len(matrix))
+        root = np.linalg.cholesky(covariance)
+        return np.linalg.solve(
+            root / root.diagonal(), matrix @ found.solution.beta
+        ), root.diagonal()
+
     def as_chi_squared(wald: Any) -> Any:
-        """Only the Wald statistic has heavy tails, so tame it before the shape's is added."""
+        """Only the Wald statistic has heavy tails, so remove them before the shape's is added."""
         return np.minimum(wald, stats.chi2.isf(reference.sf(wald), df))
 
-    least = float(min(as_chi_squared(statistic), least_over_shapes(fit, matrix, as_chi_squared)))
+    given = as_chi_squared(statistic)
+    path = trace(fit, uncorrelated, horizon=given)
+    least = float(np.fmin(given, path.least(as_chi_squared((path.z**2).sum(axis=1))[:, None])[0]))
     return HypothesisTest("Profile Wald test", _NULL, least, df, float(stats.chi2.sf(least, df)))
 
 

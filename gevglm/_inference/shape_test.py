@@ -1,7 +1,6 @@
 """Tests of a given shape, and the intervals that invert them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from .._solver.blocks import Block, Sums
 from .._solver.problem import Problem
 from .._tuning.shape_search import ShapeSearch, find_root
 from .covariance import Recipe, ShapeVariances, shape_variances
+from .fit import Fit, remembered, worked_out
 
 _NEAR_THE_END = 1e-3
 #: With fewer cases of the rarer outcome, a handful of rows decide the sum of squared scores.
@@ -37,10 +37,20 @@ class CoefficientLimits:
     limits: Array
     #: The limit was still moving outwards where the search range ended.
     cut_short: Array
+    #: For a coefficient of zero. Files from 0.2.0 have none.
+    pvalue: Array | None = None
+    #: "wald" at a fixed link, "likelihood" by profiling there, or "shape" over the shapes.
+    method: str = "shape"
 
 
 @dataclass
 class ShapeTest:
+    """The statistic S(xi) for a given shape, and the interval that inverts it.
+
+    For a likelihood, S is the likelihood ratio over the design effect. For Fenchel-Young it is
+    the score statistic of the equation that chose the shape.
+    """
+
     search: ShapeSearch
     #: The search's problem, with rows that know their cells.
     problem: Problem
@@ -139,49 +149,39 @@ class ShapeTest:
         level = np.nan_to_num([self.statistic(other) for other in path], nan=np.inf).max()
         return float(min(level, self._likelihood_ratio(xi)) if self.search.likelihood else level)
 
-    def _knots(self, interval: tuple[float, float]) -> list[float]:
-        low, high = np.clip(interval, *self.search.bounds).tolist()
-        knots = sorted({low, self.best, high})
-        for xi in self.search.grid:
-            if low < xi < high and min(abs(xi - knot) for knot in knots) > 0.05:
-                knots = sorted([*knots, xi])
-        while len(knots) < 5 and high - low > 1e-6:
-            widest = int(np.argmax(np.diff(knots)))
-            knots.insert(widest + 1, (knots[widest] + knots[widest + 1]) / 2)
-        return knots
+    def outwards(self, low: float, high: float, horizon: float) -> list[float]:
+        """Return the grid beyond two shapes, each way to the first whose level passes `horizon`."""
+        shapes = []
+        for side, end in ((-1, low), (1, high)):
+            for xi in (xi for xi in self.search.grid[::side] if side * (xi - end) > 0):
+                shapes.append(xi)
+                if self.entry_level(xi) > horizon:
+                    break
+        return shapes
 
-    def projected(
-        self,
-        interval: tuple[float, float],
-        critical: float,
-        given: Callable[[float], tuple[Array, Array]],
-    ) -> CoefficientLimits:
-        """Hold every b that some shape accepts: S(xi) + ((estimate - b) / se)^2 <= critical.
 
-        `given` returns the estimates and their standard errors at a shape.
-        """
-        from scipy.interpolate import CubicSpline, PchipInterpolator
+@worked_out
+def profile_test(fit: Fit) -> ShapeTest | None:
+    """Return the test behind the intervals; None if the data say nothing about the shape."""
+    search = fit.search
+    if search is None or fit.xi is None:
+        return None
+    best = search.estimate() if fit.settings.xi_criterion else fit.xi
+    problem = replace(search.solver.problem, source=fit.problem.source)
+    # For dependent rows the test takes the design effect at each shape.
+    effect = 1.0 if fit.choice.dependent else fit.design_effect
+    test = ShapeTest(search, problem, fit.choice.recipe, best, effect)
+    return None if test.flat else test
 
-        knots = self._knots(interval)
-        fits = self.problem.rows.each(lambda xi: (self.statistic(xi), *given(xi)), knots)
-        statistic, estimate, error = (np.array(part) for part in zip(*fits, strict=True))
-        # On the edge of the range the score statistic is not zero; do not let that narrow us.
-        root = np.sqrt(np.maximum(statistic - statistic[knots.index(self.best)], 0.0))
-        root = np.nan_to_num(root, nan=np.sqrt(critical), posinf=1e3)
-        unknown = ~np.isfinite(estimate + error).all(axis=0)
-        estimate[:, unknown] = error[:, unknown] = 0.0
-        if len(knots) > 1:
-            mesh = np.linspace(knots[0], knots[-1], 601)
-            root = PchipInterpolator(knots, root * np.sign(np.array(knots) - self.best))(mesh)
-            estimate = CubicSpline(knots, estimate)(mesh)
-            error = PchipInterpolator(knots, error)(mesh)
-        room = critical - root[:, None] ** 2
-        reach = np.where(room >= 0, error * np.sqrt(np.maximum(room, 0.0)), -np.inf)
-        outwards = np.array([reach - estimate, reach + estimate])
-        limits = (outwards.max(axis=1) * [[-1], [1]]).T
-        place = outwards.argmax(axis=1).T
-        cut_short = ((place == 0) & np.isinf(interval[0])) | (
-            (place == len(root) - 1) & np.isinf(interval[1])
-        )
-        limits[unknown], cut_short[unknown] = np.nan, False
-        return CoefficientLimits(limits, cut_short)
+
+def shape_df(fit: Fit) -> float:
+    """A statistic whose variance is taken at the tested shape grows with it: no heavy tails."""
+    follows_t = fit.use_t and fit.settings.likelihood and not fit.choice.dependent
+    return fit.df_inference if follows_t else np.inf
+
+
+@remembered("shape interval")
+def shape_interval(fit: Fit, alpha: float) -> tuple[float, float]:
+    fit.data().check_unchanged()
+    critical, test = fit.quantile(alpha, shape_df(fit)) ** 2, profile_test(fit)
+    return (-np.inf, np.inf) if test is None else test.interval(critical)

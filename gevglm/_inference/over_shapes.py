@@ -1,0 +1,155 @@
+"""Intervals and tests that allow for an estimated shape, for any function of the fit.
+
+With S(xi) the statistic that tests a shape and W(xi) the Wald statistic for a value b at that
+shape, b is accepted if some shape has S(xi) + W(xi) at most the critical value. Fits at a few
+shapes are joined by interpolation: a free search would find the narrow spikes that a
+likelihood's standard errors have where a row meets the end of the support.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from .._common.arrays import Array
+from .._links.distributions import gev
+from .._solver.bias import reduce_bias
+from .._solver.problem import Problem
+from .._solver.solve import Solver
+from .._tuning.estimate import Estimate, Settings
+from .._tuning.shape_search import ShapeSearch, shape_grid
+from .covariance import sandwich
+from .fit import Fit, t_quantile, worked_out
+from .shape_test import CoefficientLimits, profile_test, shape_df, shape_interval
+
+#: Gives estimates and their standard errors, from a fit at some shape and its covariance.
+Quantity = Callable[[Estimate, Array], tuple[Array, Array]]
+
+#: Shapes beyond a statistic of this size can only alter p-values below 0.0001.
+_HORIZON = 15.2
+#: A fit on the grid is of use unless another is this close.
+_APART = 0.05
+
+
+def estimate_at(
+    xi: float, like: Estimate, search: ShapeSearch, problem: Problem, settings: Settings
+) -> Estimate:
+    """Fit at another shape, in the way that `like` was fitted."""
+    if settings.bias_reduction:
+        solution = reduce_bias(Solver(problem, settings.maxiter), search.estimator(xi))
+    else:
+        solution = search.at(xi).solution
+    return replace(like, distribution=gev(xi, settings.reflect), solution=solution, rivals=())
+
+
+@worked_out
+def refit(fit: Fit, xi: float) -> tuple[Estimate, Array]:
+    """Return the fit at any shape, and its covariance in the working basis."""
+    if xi == fit.xi:
+        return fit.estimate, fit.sandwich.given_shape
+    search, problem = fit.search or fit.settings.search(fit.problem), fit.problem
+    found = estimate_at(xi, fit.estimate, search, problem, fit.settings)
+    separated = found.tamed if fit.settings.bias_reduction else None
+    beta, recipe = found.solution.beta, fit.choice.recipe
+    return found, sandwich(problem, search.estimator(xi), beta, recipe, None, separated).given_shape
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Some quantities along a fine mesh of shapes, a row a shape."""
+
+    #: The least critical value whose interval for the shape holds this one.
+    entry: Array
+    #: S, measured from its value at the estimate.
+    statistic: Array
+    z: Array
+    #: The first rows of the mesh lie in the interval for the shape, and only they have these.
+    estimate: Array
+    error: Array
+    open_ends: Array
+
+    def least(self, wald: Array) -> Array:
+        """Minimise S + W over the shapes, for each column of Wald statistics."""
+        return np.maximum(self.entry, self.statistic + wald).min(axis=0)
+
+    def pvalue(self, df_shape: float, df: Array) -> Array:
+        """Return the level at which each interval just reaches zero."""
+        if (df == df_shape).all():
+            return 2 * special.stdtr(df_shape, -np.sqrt(self.least(self.z**2)))
+        low, high = np.full(len(df), -700.0), np.zeros(len(df))
+        for _ in range(32):  # bisect the logarithm of the level
+            middle = (low + high) / 2
+            cut, own = t_quantile(np.exp(middle), df_shape), t_quantile(np.exp(middle), df)
+            accepted = self.least((self.z * cut / own) ** 2) <= cut**2
+            low, high = np.where(accepted, middle, low), np.where(accepted, high, middle)
+        return np.where(np.isnan(self.z[0] + df), np.nan, np.exp(low))
+
+    def limits(self, alpha: float, df_shape: float, df: Array) -> CoefficientLimits:
+        """Hold every value that some shape accepts, with W on t if `df` says so."""
+        room = 1 - self.statistic[: len(self.error)] / t_quantile(alpha, df_shape) ** 2
+        reach = self.error * t_quantile(alpha, df) * np.sqrt(np.maximum(room, 0.0))
+        reach = np.where(room >= 0, reach, -np.inf)
+        outwards = np.array([reach - self.estimate, reach + self.estimate])
+        limits, place = (outwards.max(axis=1) * [[-1], [1]]).T, outwards.argmax(axis=1).T
+        at_an_end = np.isin(place, np.array([0, len(room) - 1])[self.open_ends])
+        return CoefficientLimits(limits, at_an_end & ~np.isnan(limits), self.pvalue(df_shape, df))
+
+
+def _knots(low: float, best: float, high: float, grid: list[float]) -> list[float]:
+    knots = sorted({low, best, high})
+    for xi in grid:
+        if low < xi < high and min(abs(xi - knot) for knot in knots) > _APART:
+            knots = sorted([*knots, xi])
+    while len(knots) < 5 and high - low > 1e-6:
+        widest = int(np.argmax(np.diff(knots)))
+        knots.insert(widest + 1, (knots[widest] + knots[widest + 1]) / 2)
+    return knots
+
+
+def trace(fit: Fit, quantity: Quantity, alpha: float = 0.05, horizon: float = _HORIZON) -> Trace:
+    """Follow a quantity through the interval for the shape, and on until S passes `horizon`."""
+    from scipy.interpolate import CubicSpline, PchipInterpolator
+
+    test, grid = profile_test(fit), shape_grid(fit.settings.xi_bounds)
+    interval, critical = shape_interval(fit, alpha), fit.quantile(alpha, shape_df(fit)) ** 2
+    low, high = np.clip(interval, *fit.settings.xi_bounds).tolist()
+    best = test.best if test else float(fit.xi or 0.0)
+    shapes = _knots(low, best, high, grid)
+    shapes += test.outwards(low - _APART, high + _APART, horizon) if test else []
+
+    def point(xi: float) -> tuple[float, list[float], Array, Array]:
+        # On the edge of the range the score statistic is not zero; do not let that narrow us.
+        own = [test.entry_level(xi), test.statistic(xi) - test.statistic(best)] if test else [0, 0]
+        return xi, own, *quantity(*refit(fit, xi))
+
+    knots, own, estimate, error = map(
+        np.array, zip(*fit.rows.each(point, sorted(shapes)), strict=True)
+    )
+    roots = (
+        np.sqrt(np.clip(np.nan_to_num(own, nan=critical), 0, 1e6)) * np.sign(knots - best)[:, None]
+    )
+    inside, missing = (low <= knots) & (knots <= high), ~np.isfinite(estimate / error)
+    unknown = missing[inside].any(axis=0)
+    estimate[:, unknown], error[:, unknown] = 0.0, 1.0
+    sound = ~missing[:, ~unknown].any(axis=1)
+
+    def joined(
+        spline: Callable[..., Callable[..., Array]], used: Array, values: Array, mesh: Array
+    ) -> Array:
+        return spline(knots[used], values[used])(mesh) if used.sum() > 1 else values[used]
+
+    mesh = np.linspace(low, high, 601)
+    near = joined(PchipInterpolator, inside, np.column_stack([roots, error]), mesh)
+    centre, spread = joined(CubicSpline, inside, estimate, mesh), near[:, 2:]
+    steps, ends = np.linspace(0, 1, 150)[1:] ** 2, knots[sound][[0, -1]]
+    mesh = np.r_[low + steps * (ends[0] - low), high + steps * (ends[1] - high)]
+    beyond = mesh[(mesh < low) | (mesh > high)]
+    far = joined(PchipInterpolator, sound, np.column_stack([roots, estimate / error]), beyond)
+    # Exactly the shapes of the interval enter at its level, so tests and limits agree.
+    entry = np.r_[
+        np.minimum(near[:, 0] ** 2, critical), np.maximum(far[:, 0] ** 2, critical * 1.000001)
+    ]
+    statistic, z = np.r_[near[:, 1], far[:, 1]] ** 2, np.r_[centre / spread, far[:, 2:]]
+    centre[:, unknown] = z[:, unknown] = np.nan
+    return Trace(entry[:, None], statistic[:, None], z, centre, spread, np.isinf(interval))
