@@ -1,7 +1,7 @@
 """Measures of how well a model fits its own rows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import xlogy
@@ -10,9 +10,10 @@ from .._common.arrays import gram
 from .._data.sample import About, Part
 from .._formula.expression import Columns
 from .._links.entropy import conditional_risk
-from .._links.losses import LikelihoodRows, log_loss
+from .._links.exposure import exposed
+from .._links.losses import log_loss
 from .._solver.blocks import Block, Sums
-from .._tuning.estimate import Settings
+from .._tuning.settings import Settings
 from .covariance import bread, cancelled_share, importance
 from .fit import Fit, remembered
 
@@ -41,7 +42,7 @@ def measures(fit: Fit) -> Measures:
         impossible = block.row[np.isinf(loss)]
         return (
             block.weighted(loss).sum(),
-            block.weighted((block.y - distribution.cdf(t)) ** 2).sum(),
+            block.weighted((block.y - exposed(distribution, block.effort).cdf(t)) ** 2).sum(),
             len(impossible),
             impossible[:_MOST_NAMED].tolist(),
             np.count_nonzero((t < lower) | (t > upper)),
@@ -62,7 +63,7 @@ def gic(fit: Fit) -> float:
         return np.inf
     problem, estimator, beta = fit.problem, fit.estimator, fit.beta
     recipe, width = fit.choice.recipe, len(fit.beta)
-    likelihood = estimator if fit.is_logit else LikelihoodRows(fit.distribution)
+    likelihood = replace(fit.settings, likelihood=True).estimator(fit.distribution)
 
     def sums(block: Block) -> Sums:
         t = block.predictor(beta)
@@ -104,7 +105,7 @@ def mean_loss(fit: Fit) -> float:
     distribution, beta = fit.distribution, fit.beta
 
     def sums(block: Block) -> Sums:
-        risk = conditional_risk(distribution, block.predictor(beta), block.y)
+        risk = conditional_risk(exposed(distribution, block.effort), block.predictor(beta), block.y)
         return (block.weighted(risk).sum(),)
 
     return float(fit.problem.rows.sum(sums)[0] / fit.rows.totals.weight)

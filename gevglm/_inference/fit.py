@@ -17,11 +17,12 @@ from .._common.threads import numerics
 from .._common.words import listing
 from .._data.sample import About, MemorySample, Sample
 from .._links.distributions import Distribution, Logistic, shape_of
-from .._links.losses import Estimator, estimator_for
+from .._links.losses import Estimator
 from .._solver.blocks import Rows
 from .._solver.problem import Problem
 from .._solver.separation import Separation
-from .._tuning.estimate import CompleteSeparation, Estimate, Settings, estimate
+from .._tuning.estimate import CompleteSeparation, Estimate, estimate
+from .._tuning.settings import Settings
 from .._tuning.shape_equation import shape_influence
 from .._tuning.shape_search import ShapeSearch
 from .covariance import Sandwich, effective_units, sandwich, shape_variances
@@ -129,7 +130,7 @@ class Fit:
 
     @property
     def estimator(self) -> Estimator:
-        return estimator_for(self.distribution, self.settings.likelihood)
+        return self.settings.estimator(self.distribution)
 
     @property
     def is_logit(self) -> bool:
@@ -223,7 +224,7 @@ class Fit:
         return t_quantile(checked_alpha(alpha), self._df(df))
 
     def pvalue(self, z: Any, df: Any = None) -> Any:
-        return 2 * special.stdtr(self._df(df), -abs(z))
+        return t_pvalue(z, self._df(df))
 
     def limits(self, alpha: float) -> Array:
         """Return Wald limits given the shape."""
@@ -245,6 +246,10 @@ def t_quantile(alpha: Any, df: Any) -> Any:
     return -np.where(np.isinf(df), special.ndtri(alpha / 2), special.stdtrit(df, alpha / 2))[()]
 
 
+def t_pvalue(z: Any, df: Any) -> Any:
+    return 2 * np.where(np.isinf(df), special.ndtr(-abs(z)), special.stdtr(df, -abs(z)))[()]
+
+
 def infer(
     sample: Sample,
     rows: Rows,
@@ -256,7 +261,7 @@ def infer(
 ) -> Fit:
     """Give an estimate its covariance."""
     problem = settings.problem(rows, found.layout, found.ridge)
-    estimator, beta = estimator_for(found.distribution, settings.likelihood), found.solution.beta
+    estimator, beta = settings.estimator(found.distribution), found.solution.beta
     shape = None if settings.distribution else shape_influence(problem, estimator, beta)
     separated = found.tamed if settings.bias_reduction else None
     covariance = sandwich(problem, estimator, beta, choice.recipe, shape, separated)
