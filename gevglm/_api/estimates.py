@@ -9,6 +9,7 @@ import pandas as pd
 from .._common.arguments import one_of
 from .._common.arrays import Array
 from .._inference import criteria, hypotheses, nested, wald
+from .._inference.coefficients import coefficients
 from .._inference.fit import Fit
 from .._inference.hypotheses import HypothesisTest
 from .._inference.profile import profile_limits
@@ -169,6 +170,23 @@ class Estimates:
         if one_of("method", method, ("wald", "profile")) == "wald":
             return self._by_term(self._fit.limits(alpha))
         return self._by_term(profile_limits(self._fit, alpha).limits)
+
+    def coefficients(self, scale: str = "link", alpha: float = 0.05) -> pd.DataFrame:
+        """Return ``estimate``, ``std_err``, ``pvalue``, ``lower`` and ``upper``, allowing for ξ.
+
+        With an estimated ξ the limits are the profile interval, the p-value is the level at which
+        it reaches zero, and the standard error is the farther 95% limit's distance over 1.96 (or
+        over t's critical value).
+
+        Parameters
+        ----------
+        scale : {"link", "log-odds", "odds"}
+            "log-odds" gives the coefficients of the logistic curve that is nearest to the fitted
+            one, so that any two fits can be compared; a logit's are its own. "odds" gives their
+            exponentials, which are odds ratios averaged along the fitted curve.
+        alpha : float
+        """
+        return coefficients(self._fit, scale, alpha)
 
     def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None) -> Any:
         """Test linear hypotheses one by one, given ξ, as in statsmodels: ``"a = b, c = 0"``."""

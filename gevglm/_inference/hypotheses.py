@@ -11,7 +11,7 @@ from .._common.threads import numerics
 from .._common.words import count, p_value
 from .._links.adapter import checked_shape
 from .._links.distributions import Distribution, Logistic, gev, shape_of
-from .._links.losses import Estimator, LikelihoodRows, estimator_for
+from .._links.losses import Estimator, LikelihoodRows
 from .._tuning.shape_equation import shape_influence
 from .covariance import shape_variances
 from .fit import Fit, explained_estimate, remembered
@@ -76,7 +76,7 @@ def _score_statistic(fit: Fit, distribution: Distribution, estimator: Estimator)
         ridge=(fit.estimate.ridge,),
         xi_criterion=None,
     )
-    null, _ = explained_estimate(fit.about, fit.problem.source, settings)
+    null, _ = explained_estimate(fit.about, fit.rows, settings)
     if not null.solution.converged:
         raise DataError("The fit under the null hypothesis did not converge, so there is no test.")
     problem, beta = settings.problem(fit.rows, null.layout, null.ridge), null.solution.beta
@@ -102,7 +102,7 @@ def shape_score_test(fit: Fit, xi: float | None) -> HypothesisTest:
         raise ValueError("The shape was estimated, so give the value to test: shape_test(xi).")
     xi = shape[0] if xi is None else checked_shape(xi)
     null = gev(xi, shape[1])
-    statistic = _score_statistic(fit, null, estimator_for(null, fit.settings.likelihood))
+    statistic = _score_statistic(fit, null, fit.settings.estimator(null))
     return _score_test(f"xi = {xi:g}", statistic)
 
 

@@ -10,17 +10,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
 from .._common.arrays import Array
 from .._links.distributions import gev
 from .._solver.bias import reduce_bias
 from .._solver.problem import Problem
 from .._solver.solve import Solver
-from .._tuning.estimate import Estimate, Settings
+from .._tuning.estimate import Estimate
+from .._tuning.settings import Settings
 from .._tuning.shape_search import ShapeSearch, shape_grid
 from .covariance import sandwich
-from .fit import Fit, t_quantile, worked_out
+from .fit import Fit, t_pvalue, t_quantile, worked_out
 from .shape_test import CoefficientLimits, profile_test, shape_df, shape_interval
 
 #: Gives estimates and their standard errors, from a fit at some shape and its covariance.
@@ -76,7 +76,7 @@ class Trace:
     def pvalue(self, df_shape: float, df: Array) -> Array:
         """Return the level at which each interval just reaches zero."""
         if (df == df_shape).all():
-            return 2 * special.stdtr(df_shape, -np.sqrt(self.least(self.z**2)))
+            return t_pvalue(np.sqrt(self.least(self.z**2)), df_shape)
         low, high = np.full(len(df), -700.0), np.zeros(len(df))
         for _ in range(32):  # bisect the logarithm of the level
             middle = (low + high) / 2

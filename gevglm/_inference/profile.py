@@ -7,12 +7,18 @@ import pandas as pd
 
 from .._common.arrays import Array
 from .._common.findings import Finding, Kind
+from .._links.distributions import shape_of
 from .._tuning.estimate import Estimate
+from .._tuning.settings import Settings
+from .._tuning.shape_search import ShapeSearch
+from .covariance import Recipe
 from .fit import Fit, remembered, square_root
-from .over_shapes import trace
-from .shape_test import CoefficientLimits, profile_test, shape_df, shape_interval
+from .over_shapes import estimate_at, refit, trace
+from .shape_test import CoefficientLimits, ShapeTest, profile_test, shape_df, shape_interval
 
 _FINE_TABLE_ROWS = 100_000
+#: A shape with a statistic of this size weighs about a ten-millionth of the estimate.
+_NEGLIGIBLE = 32.0
 
 FLAT = Kind(
     "shape",
@@ -87,6 +93,55 @@ def profile_limits(fit: Fit, alpha: float) -> CoefficientLimits:
     return trace(fit, given, alpha).limits(alpha, shape_df(fit), fit.coefficient_df)
 
 
+def search_mixture(
+    found: Estimate, search: ShapeSearch | None, settings: Settings, test: ShapeTest | None = None
+) -> list[tuple[float, Estimate]]:
+    """Return fits at several shapes, with weights that add up to one.
+
+    A shape weighs exp(-S / 2) times the stretch of shapes that it stands for. Without a `test`,
+    S takes the rows as independent.
+    """
+    if search is None:
+        return [(1.0, found)]
+    source = search.solver.problem.source
+    if test is None:
+        best = search.estimate() if settings.xi_criterion else shape_of(found.distribution)[0]  # type: ignore[index]
+        test = ShapeTest(search, search.solver.problem, Recipe(), best)
+        test.weights_effect = test.variances(best).design_effect
+    if test.flat:
+        return [(1.0, found)]
+    problem = replace(search.solver.problem, layout=found.layout)
+    shapes = np.sort([test.best, *test.outwards(test.best - 0.05, test.best + 0.05, _NEGLIGIBLE)])
+    stretch = np.diff(np.r_[shapes[0], (shapes[1:] + shapes[:-1]) / 2, shapes[-1]])
+
+    def member(xi: float) -> tuple[float, Estimate]:
+        return test.entry_level(xi), estimate_at(xi, found, search, problem, settings)
+
+    levels, fits = zip(*source.each(member, shapes.tolist()), strict=True)
+    weights = stretch * np.exp(-np.array(levels) / 2) * [each.solution.converged for each in fits]
+    kept = [
+        (float(w / weights.sum()), each) for w, each in zip(weights, fits, strict=True) if w > 0
+    ]
+    return kept or [(1.0, found)]
+
+
+@remembered("shape mixture")
+def shape_mixture(fit: Fit) -> list[tuple[float, Estimate]]:
+    if not fit.shape_estimated or is_flat(fit):
+        return [(1.0, fit.estimate)]
+    fit.data("Averaging over ξ")
+    return search_mixture(fit.estimate, fit.search, fit.settings, profile_test(fit))
+
+
+@remembered("shape covariances")
+def shape_covariances(fit: Fit) -> list[Array]:
+    """Return the covariance in the working basis of each fit in `shape_mixture`."""
+    if len(mixture := shape_mixture(fit)) == 1:
+        return [fit.sandwich.given_shape]
+    shapes = [(shape_of(each.distribution) or (0.0,))[0] for _, each in mixture]
+    return fit.rows.each(lambda xi: refit(fit, xi)[1], shapes)
+
+
 @remembered("profile table")
 def profile_table(fit: Fit) -> pd.DataFrame:
     """Return a row a shape: the criterion and the test, then the coefficients by position."""
@@ -98,7 +153,7 @@ def profile_table(fit: Fit) -> pd.DataFrame:
     if fit.about.rows <= _FINE_TABLE_ROWS:
         shapes |= set(np.convolve(search.grid, [0.5, 0.5], "valid").tolist())
     plain = replace(fit.estimate, layout=search.solver.problem.layout)
-    scale = -1.0 if fit.settings.likelihood else 1 / fit.rows.totals.weight
+    scale = -1.0 if criterion_name(fit) == "llf" else 1 / fit.rows.totals.weight
 
     def row(xi: float) -> list[float]:
         point, statistic = search.at(xi), test.statistic(xi) if test else 0.0
@@ -113,7 +168,7 @@ def profile_table(fit: Fit) -> pd.DataFrame:
 
 
 def criterion_name(fit: Fit) -> str:
-    return "llf" if fit.settings.likelihood else "brier"
+    return "llf" if fit.settings.likelihood or fit.settings.by_likelihood else "brier"
 
 
 def shape_findings(fit: Fit, alpha: float = 0.05) -> list[Finding]:

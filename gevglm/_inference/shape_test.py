@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from .._common.arrays import Array
-from .._links.losses import Estimator, LikelihoodRows
+from .._links.losses import Estimator, FenchelYoungRows, LikelihoodRows
 from .._solver.blocks import Block, Sums
 from .._solver.problem import Problem
 from .._tuning.shape_search import ShapeSearch, find_root
@@ -67,7 +67,7 @@ class ShapeTest:
         beta = self.search.at(self.best).solution.beta
         self.irregular = bool(rows_on_the_end(self.problem, self.search.estimator(self.best), beta))
 
-    def _variances(self, xi: float) -> ShapeVariances:
+    def variances(self, xi: float) -> ShapeVariances:
         if xi not in self._known:
             search = self.search
             self._known[xi] = shape_variances(
@@ -81,7 +81,9 @@ class ShapeTest:
 
     @property
     def _trusts_squares(self) -> bool:
-        if self.search.likelihood or self.recipe.dependence is not None:
+        estimator = self.search.estimator(self.best)
+        by_brier = isinstance(estimator, FenchelYoungRows) and not estimator.by_likelihood
+        if not by_brier or self.recipe.dependence is not None:
             return False
         totals = self.problem.source.totals
         return min(totals.event_count, totals.count - totals.event_count) >= _FEW_EVENTS
@@ -94,7 +96,7 @@ class ShapeTest:
         influence = self.search.influence(xi)
         if influence.flat:
             return 0.0
-        found = self._variances(xi)
+        found = self.variances(xi)
         variance = found.observed if self._trusts_squares else found.null
         return float(np.divide(influence.score**2, variance))
 
@@ -112,7 +114,7 @@ class ShapeTest:
         ratio = self._likelihood_ratio(xi)
         if self.recipe.dependence is not None and 0 < ratio < np.inf:
             # At the estimate the clusters' scores are made to cancel, which hides their variance.
-            ratio /= self._variances(xi).design_effect
+            ratio /= self.variances(xi).design_effect
         return float(np.fmin(ratio, self.score_statistic(xi))) if self.irregular else ratio
 
     def _limit(self, side: int, critical: float) -> float:
