@@ -40,7 +40,6 @@ class Results(Estimates, Tables, Checks, Refits, Saveable, ResultsWrapper):
     True
     """
 
-    _saved = ("_fit", "model")
     # Table packages recognise results by this base class. None of its delegation is wanted.
     __getattribute__ = object.__getattribute__
     __dir__ = object.__dir__

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.linalg import lapack
 
 Array = NDArray[Any]
 
@@ -78,3 +79,16 @@ def _renumbered(keys: Array) -> Array:
     if keys.max() > 4 * len(keys):
         return np.unique(keys, return_inverse=True)[1]
     return (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
+
+
+def solve_definite(matrix: Array, right: Array) -> Array:
+    """Solve a symmetric system, with any eigenvalue that is not positive made so."""
+    if not right.size:
+        return right
+    _, solution, failed = lapack.dposv(matrix, right)
+    if not failed and np.abs(solution).max() < 1e100:
+        return solution
+    scaled, scale = unit_diagonal(matrix)
+    sizes, axes = np.linalg.eigh(scaled)
+    axes = axes / scale[:, None]
+    return axes / np.maximum(np.abs(sizes), 1e-10) @ (axes.T @ right)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,11 @@ import pandas as pd
 from .._common.arguments import one_of
 from .._common.errors import DataError
 from .._common.words import listing
-from .._formula.design import Design
 from .._inference.criteria import measures, statistic_or_nan
 from .._inference.fit import Fit
 from .._inference.hypotheses import row_identity
 from .._inference.profile import shape_interval
 from .._links.distributions import Logistic
-from .._tuning.estimate import Settings
-from .options import FitOptions
 from .steps import fit_model
 
 ESTIMATORS = ("Logit", "Firth logit", "Probit", "Cloglog", "GEV-MLE", "GEV-FY")
@@ -36,7 +32,7 @@ def estimator_names(given: str | Iterable[str], firth: bool = False) -> list[str
 
 def logit_twin(fit: Fit) -> Fit:
     """Fit the logit with everything else the same."""
-    settings = replace(fit.settings, likelihood=True, distribution=Logistic(), xi_criterion=None, by_likelihood=False)
+    settings = replace(fit.settings, likelihood=True, distribution=Logistic(), xi_criterion=None)
     return fit_model(fit.data(), settings, fit.choice, fit.use_t, fit.rows)
 
 

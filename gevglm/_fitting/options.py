@@ -14,6 +14,7 @@ from .._links.distributions import gev
 from .._tuning.estimate import Settings
 from .._tuning.scores import ROW_SCORES
 from .sampling import for_sampling_design
+from .terms import with_terms
 
 
 def link_settings(likelihood: bool, xi: Any, reflect: Any, link: Any = None) -> Settings:
@@ -78,7 +79,7 @@ class FitOptions:
                     "xi_criterion chooses the shape, so it needs xi=None and no link=."
                 )
         design = about.design
-        penalised = np.array([j != design.intercept for j in range(len(design.names))], dtype=float)
+        penalised = 1.0 * design.ordinary * (np.arange(len(design.names)) != design.intercept)
         settings = replace(
             link,
             xi_bounds=_bounds(self.xi_bounds),
@@ -90,7 +91,7 @@ class FitOptions:
             by_likelihood=criterion == "likelihood" and not link.likelihood,
             has_effort="exposure" in about.extras,
         )
-        return for_sampling_design(settings, sample)
+        return for_sampling_design(with_terms(settings, about), sample)
 
     def named(self, name: str, xi: Any, reflect: Any, sample: Sample) -> Settings:
         """Return the settings of one of `ESTIMATORS`; `xi` and `reflect` are for the GEV."""

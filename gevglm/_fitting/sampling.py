@@ -53,10 +53,11 @@ def _weights_vary(sample: Sample) -> str:
     """Say whether sampling weights vary with the "row", with the "outcome" alone, or not ("")."""
 
     def moments(block: Block) -> Sums:
+        assert block.importance is not None
         weight, outcome = block.importance, block.y.astype(int)
         return tuple(np.bincount(outcome, block.counted(weight**k), 2) for k in range(3))
 
     count, total, squares = sample.rows().sum(moments)
     if not np.allclose(total**2, count * squares, rtol=1e-9, atol=0):
         return "row"
-    return "" if np.isclose(*(total / count), rtol=1e-9, atol=0) else "outcome"
+    return "" if np.allclose(total / count, total[0] / count[0], rtol=1e-9, atol=0) else "outcome"

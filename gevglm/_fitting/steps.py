@@ -9,15 +9,16 @@ import numpy as np
 from .._checks.diagnostics import check
 from .._common.alerts import warn
 from .._common.findings import merged
-from .._links.distributions import Distribution
-from .._links.losses import LikelihoodRows
-from .._solver.newton import Evaluation, Objective
 from .._common.threads import numerics
 from .._data.sample import Sample
 from .._inference.covariance_choice import CovarianceChoice
 from .._inference.fit import Fit, explained_estimate, infer
+from .._links.distributions import Distribution
+from .._links.losses import LikelihoodRows
 from .._solver.blocks import Rows
+from .._solver.newton import Evaluation, Objective
 from .._tuning.estimate import Estimate, Settings
+from .._tuning.shape_search import ShapeSearch
 from .options import FitOptions
 
 
@@ -31,9 +32,7 @@ def fit_model(
     """Fit a prepared sample; fits that pass the same `rows` share the work done on them."""
     rows = rows or sample.rows(choice.cells)
     found, search = explained_estimate(sample.about, rows, settings)
-    fit = completed(sample, settings, found, choice, use_t, rows)
-    fit.search = search
-    return fit
+    return completed(sample, settings, found, choice, use_t, rows, search)
 
 
 @numerics()
@@ -44,19 +43,17 @@ def completed(
     choice: CovarianceChoice,
     use_t: bool,
     rows: Rows | None = None,
+    search: ShapeSearch | None = None,
 ) -> Fit:
     """Take the steps that follow solving: infer, then check."""
-    fit = infer(sample, rows or sample.rows(choice.cells), settings, found, choice, use_t)
+    fit = infer(sample, rows or sample.rows(choice.cells), settings, found, choice, use_t, search)
     fit.findings = (*settings.declined, *check(fit))
     return fit
 
 
 def with_covariance(fit: Fit, choice: CovarianceChoice, use_t: bool) -> Fit:
     fit.data().check_unchanged()
-    other = completed(fit.data(), fit.settings, fit.estimate, choice, use_t)
-    if "search" in vars(fit):
-        other.search = fit.search
-    return other
+    return completed(fit.data(), fit.settings, fit.estimate, choice, use_t, None, fit.work.search)
 
 
 def fit_each(

@@ -38,6 +38,16 @@ class Basis:
         matrix[self.kept] = np.eye(len(self.kept)) if self.rotation is None else self.rotation
         return matrix
 
+    def among(self, places: Array, width: int) -> "Basis":
+        """Put these columns at `places` in a wider design, whose other columns stay as they are."""
+        kept = np.setdiff1d(np.arange(width), places[self.dropped])
+        null, scale, rotation = np.zeros((width, self.null.shape[1])), np.ones(width), None
+        null[places], scale[places] = self.null, self.scale
+        if self.rotation is not None:
+            rotation, own = np.eye(len(kept)), np.isin(kept, places)
+            rotation[np.ix_(own, own)] = self.rotation
+        return Basis(kept, rotation, null, scale)
+
     def apply(self, x: Array) -> Array:
         if self.null.shape[1]:
             x = x[..., self.kept]
@@ -113,7 +123,7 @@ def find_basis(rows: Rows, penalty: Array | None = None, tolerance: float = 1e-1
     if smallest_eigenvalue(cross[kept][:, kept]) <= WELL_CONDITIONED:
         rank = len(kept)
         rotation = solve_triangular(r[:rank, :rank], np.eye(rank)) / scale[kept][:, None]
-    return Basis(np.array(kept), rotation, np.reshape(null, (-1, len(norms))).T, scale)
+    return Basis(np.array(kept, dtype=int), rotation, np.reshape(null, (-1, len(norms))).T, scale)
 
 
 def _without_rounding(weights: Array, columns: Array, target: Array, tolerance: float) -> Array:

@@ -172,6 +172,8 @@ class MemoryRows(Rows):
     def of(cls, block: Block) -> "MemoryRows":
         rows = len(block.y)
         size = block_rows(block.x.shape[1])
+        if block.codes is not None:  # each block's sums have an entry for every level
+            size = max(2 * size, int(block.codes.max(initial=0)))
         if rows <= size:
             return cls([block])
         return cls([block.take(slice(start, start + size)) for start in range(0, rows, size)])

@@ -1,20 +1,23 @@
 """Damped Newton's method, on an objective that is a sum over blocks of rows."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
-from .._common.arrays import Array, unit_diagonal
+from .._common.arrays import Array, solve_definite
 from .._links.losses import Estimator, FeasibilityRows
 from .blocks import Block, Rows, Sums
+from .bordered import Bordered
+from .groups import Groups
+from .terms import Terms
 
 
 class Evaluation(NamedTuple):
     value: float  # NaN for a convex loss that is minimised by its slope alone
     gradient: Array
-    hessian: Array
+    hessian: Any  # an array, or `Bordered` for a model with terms
     patched: int
 
 
@@ -26,7 +29,8 @@ class Solution:
     iterations: int
     patched: int = 0
     #: From the last pass, unless the run was cut short.
-    hessian: Array | None = field(default=None, repr=False)
+    hessian: Any = field(default=None, repr=False)
+    terms: Terms | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -55,27 +59,69 @@ class Objective:
         return Evaluation(value, gradient, hessian, patched)
 
 
-def direction(gradient: Array, hessian: Array) -> Array:
+@dataclass(frozen=True)
+class GroupedObjective:
+    """An `Objective` in the dense coefficients followed by the effects of the groups' levels."""
+
+    rows: Rows
+    estimator: Estimator | FeasibilityRows
+    penalty: Array | None
+    groups: Groups
+    level_weights: Array
+    #: A constant that is added to the dense coefficients' gradient.
+    correction: Array | None = None
+
+    @cached_property
+    def _longest_step(self) -> float:
+        return float(np.diff(self.estimator.distribution.ppf(np.array([0.01, 0.5])))[0])
+
+    def __call__(self, theta: Array) -> Evaluation:
+        estimator, groups = self.estimator, self.groups
+
+        def sums(block: Block) -> Sums:
+            loss = estimator.loss(groups.predictor(block, theta), block)
+            return (
+                np.nan if loss.value is None else block.weighted(loss.value).sum(),
+                groups.gradient(block, block.weighted(loss.slope)),
+                groups.gram(block, block.weighted(loss.curvature)),
+                loss.patched,
+            )
+
+        value, gradient, hessian, patched = self.rows.sum(sums)
+        beta, effects = np.split(theta, [hessian.width])
+        shrinking = 0 * beta if self.penalty is None else self.penalty @ beta
+        pull = np.concatenate([shrinking, self.level_weights * effects])
+        value, gradient = value + pull @ theta / 2, gradient + pull
+        if self.correction is not None:
+            value += self.correction @ beta
+            gradient[: len(beta)] += self.correction
+        # A level with all its rows outside the support has no curvature to limit its step.
+        damping = np.abs(gradient[len(beta) :]) / self._longest_step * (self.level_weights == 0)
+        hessian = hessian.plus(self.penalty, self.level_weights + damping)
+        return Evaluation(value, gradient, hessian, patched)
+
+
+def direction(gradient: Array, hessian: Array | Bordered) -> Array:
     """Return Newton's step, made a descent direction where the Hessian is not definite."""
-    _, step, failed = lapack.dposv(hessian, -gradient)
-    if not failed and np.abs(step).max() < 1e100:
-        return step
-    scaled, scale = unit_diagonal(hessian)
-    sizes, axes = np.linalg.eigh(scaled)
-    step = -(axes @ (axes.T @ (gradient / scale) / np.maximum(np.abs(sizes), 1e-10))) / scale
-    return step if np.abs(step).max() < 1e100 else -gradient
+    if isinstance(hessian, Bordered):
+        step = hessian.solve(-gradient)
+    else:
+        step = solve_definite(hessian, -gradient)
+    return step if np.abs(step).max(initial=0) < 1e100 else -gradient
 
 
 def _finite(at: Evaluation) -> bool:
-    return bool(np.isfinite(at.gradient.sum() + at.hessian.sum())) and at.value != np.inf
+    return bool(np.isfinite(at.gradient.sum() + at.hessian.diagonal().sum())) and at.value != np.inf
 
 
-def _steady(before: Array, after: Array) -> bool:
-    return bool((np.abs((after - before).diagonal()) <= 0.03 * np.abs(after.diagonal())).all())
+def _steady(before: Any, after: Any) -> bool:
+    return bool(
+        (np.abs(after.diagonal() - before.diagonal()) <= 0.03 * np.abs(after.diagonal())).all()
+    )
 
 
 def _line_search(
-    objective: Objective, beta: Array, here: Evaluation, step: Array
+    objective: Objective | GroupedObjective, beta: Array, here: Evaluation, step: Array
 ) -> tuple[Array, Evaluation] | None:
     """Find a lower point along `step`, from slopes alone when the loss has no value."""
     descent = -(here.gradient @ step)
@@ -83,7 +129,7 @@ def _line_search(
     best = None
     for attempt in range(60):
         trial = objective(beta + size * step)
-        slope, bend = trial.gradient @ step, step @ trial.hessian @ step
+        slope, bend = trial.gradient @ step, step @ (trial.hessian @ step)
         if not _finite(trial):
             lower: Any = False
         elif np.isnan(here.value):
@@ -107,7 +153,9 @@ def _line_search(
     return best
 
 
-def minimize(objective: Objective, start: Array, maxiter: int, rough: bool = False) -> Solution:
+def minimize(
+    objective: Objective | GroupedObjective, start: Array, maxiter: int, rough: bool = False
+) -> Solution:
     """Minimise from `start`; a `rough` solution is only good enough to start from."""
     totals = objective.rows.totals
     unit = min(1.0, totals.weight / max(totals.rows, 1))

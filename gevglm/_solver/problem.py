@@ -1,18 +1,19 @@
-"""Rows reduced to what they can identify."""
+"""Rows reduced to what they can identify, with their penalties."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
-from .._common.arrays import Array, smallest_eigenvalue
-from .._common.errors import DataError
-from .._links.distributions import Distribution
-from .basis import WELL_CONDITIONED, Basis, find_basis
-from .blocks import Rows
-from .newton import Solution
+from .._common.arrays import Array, gram
+from .._links.losses import Estimator, FeasibilityRows, LikelihoodRows
+from .basis import Basis
+from .blocks import Block, Covariates, Rows, Sums
+from .groups import HELD, Groups
+from .newton import GroupedObjective, Objective, Solution
 from .penalty import Penalty, total_penalty
-from .separation import Separation, find_separation, overlap
+from .separation import Separation
+from .terms import Terms
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,15 @@ class Layout:
     """The rows and columns on which a fit works."""
 
     basis: Basis
-    #: Rows that are set aside, with a fitted probability of exactly 0 or 1.
+    #: Rows that the columns settle, with a fitted probability of exactly 0 or 1.
     separation: Separation | None = None
     #: A rough logit fit, from which any link can start.
     guide: Array | None = None
     pilot_is_sound: bool = False
+    #: None unless the model has smooths or group effects.
+    groups: Groups | None = None
+    #: The penalised design columns of each smooth.
+    smooths: tuple[tuple[int, ...], ...] = ()
 
     @property
     def width(self) -> int:
@@ -34,6 +39,11 @@ class Layout:
     def full_basis(self) -> Basis:
         return self.basis if self.separation is None else self.separation.basis
 
+    @property
+    def absorbed(self) -> Groups | None:
+        """The groups, if any of them has fixed effects."""
+        return self.groups if self.groups is not None and self.groups.absorbs else None
+
     @cached_property
     def estimable(self) -> Array:
         """Which design columns have a finite, unique coefficient."""
@@ -42,12 +52,22 @@ class Layout:
         lost = np.isin(self.basis.dropped, self.full_basis.kept)
         return estimable & ~self.basis.null[:, lost].any(axis=1)
 
-    def probability(self, distribution: Distribution, x: Array, t: Array) -> Array:
-        """Return F(t), or its limit for rows of the design x that are separated."""
-        if self.separation is None:
-            return distribution.cdf(t)
-        side = self.separation.side(x)
-        return np.where(np.abs(side) == 1, (side > 0) + 0 * t, distribution.cdf(t))
+    @property
+    def is_complete(self) -> bool:
+        """Whether every row, fitted or new, has a finite predictor."""
+        return self.absorbed is None and not self.basis.null.shape[1]
+
+    def remaining(self, block: Block) -> Block:
+        """Leave out the rows that separation, or a level with one outcome, settles."""
+        settler = self.absorbed or self.separation
+        return block if settler is None else settler.remaining(block)
+
+    def side(self, rows: Covariates) -> Array:
+        """Return 1 for a row settled at risk 1, -1 for risk 0, NaN if it is unknown, else 0."""
+        if self.absorbed is not None:
+            return self.absorbed.side(rows)
+        side = np.zeros(len(rows.x)) if self.separation is None else self.separation.side(rows.x)
+        return np.where(self.undetermined(rows.x), np.nan, side)
 
     def undetermined(self, x: Array) -> Array:
         """Mark new rows whose probability turns on a coefficient that has no estimate."""
@@ -65,13 +85,16 @@ class Problem:
     source: Rows
     layout: Layout
     penalties: tuple[Penalty, ...] = ()
+    #: The penalty on each level, and what corrects the dense coefficients' equations.
+    level_weights: Array | None = None
+    correction: Array | None = None
 
     @cached_property
     def rows(self) -> Rows:
-        separation = self.layout.separation
-        return self.layout.basis.rows(
-            self.source if separation is None else self.source.map(separation.remaining)
-        )
+        layout, rows = self.layout, self.source
+        if layout.separation is not None or (layout.groups is not None and layout.groups.escapes):
+            rows = rows.map(layout.remaining)
+        return layout.basis.rows(rows)
 
     @cached_property
     def pilot(self) -> Rows | None:
@@ -82,57 +105,121 @@ class Problem:
     def penalty(self) -> Array | None:
         return total_penalty(self.penalties, self.layout.basis.matrix)
 
-    def at(self, solution: Solution) -> "Problem":
-        """Return the problem that inference sees at one of its solutions."""
-        return self
+    @property
+    def parameters(self) -> float:
+        """The number of parameters that the rows in use have to estimate."""
+        return self.layout.width
 
+    def objective(
+        self, rows: Rows, estimator: Estimator | FeasibilityRows
+    ) -> Objective | GroupedObjective:
+        groups = self.layout.groups
+        if groups is None:
+            return Objective(rows, estimator, self.penalty)
+        weights = groups.weights(1.0) if self.level_weights is None else self.level_weights
+        return GroupedObjective(rows, estimator, self.penalty, groups, weights, self.correction)
 
-def _from_pilot(pilot: Rows) -> Layout | None:
-    """A subsample of full rank that is not separated proves the same of the whole."""
-    basis = find_basis(pilot)
-    if basis.null.shape[1]:
+    def weighted(self, weights: Array, correction: Array | None = None) -> "Problem":
+        """Give each smooth, and then each random term, the weight of its penalty."""
+        smooths, groups = self.layout.smooths, self.layout.groups
+        assert groups is not None
+        added = (Penalty.ridge(np.array(own), weights[j]) for j, own in enumerate(smooths))
+        levels = groups.weights(weights[len(smooths) :])
+        problem = Problem(self.source, self.layout, (*self.penalties, *added), levels, correction)
+        vars(problem)["rows"] = self.rows
+        return problem
+
+    def at(self, solution: Solution, observed: Estimator | None = None) -> "Problem":
+        """Return the problem that inference sees at one of its solutions: one of dense columns.
+
+        Groups are projected out under the expected information, or under an estimator's `observed`
+        information.
+        """
+        terms = solution.terms
+        if terms is None:
+            return self
+        whole, projection = self.weighted(terms.weights), terms.projection
+        if isinstance(observed, LikelihoodRows) and terms.groups.sizes:
+            groups, theta = terms.groups, np.r_[solution.beta, terms.effects]
+
+            def curvature(block: Block) -> Sums:
+                rows = observed.score(groups.predictor(block, theta), block)
+                return (groups.gram(block, block.weighted(rows.curvature)),)
+
+            projection = self.rows.sum(curvature)[0].plus(None, terms.level_weights).projection
+        return Profiled(
+            self.source, self.layout, whole=whole, solution=solution, projection=projection
+        )
+
+    def prior_meat(self, dependent: bool) -> Array | None:
+        """Return what the spread of penalised coefficients adds to a sandwich's meat."""
         return None
-    overlaps, guide = overlap(basis.rows(pilot))
-    return Layout(basis, None, guide, pilot_is_sound=True) if overlaps else None
+
+    def level_leverage(self, block: Block) -> Array | float:
+        """Return what the groups add to x' A^-1 x in a row's leverage."""
+        return 0.0
 
 
-def identify(rows: Rows, like: Layout | None = None) -> Layout:
-    """Drop collinear columns and set separated rows aside; `like` only speeds that up."""
-    pilot = rows.pilot
-    if pilot is not None and (layout := _from_pilot(pilot)):
-        return layout
-    basis = find_basis(rows)
-    if not len(basis.kept):
-        raise DataError("Every column of the design is zero, so there is nothing to estimate.")
-    if pilot is not None and basis.null.shape[1]:
-        working = basis.rows(pilot)
-        if smallest_eigenvalue(working.sum(lambda block: (block.gram(),))[0]) > WELL_CONDITIONED:
-            overlaps, guide = overlap(working)
-            if overlaps:
-                return Layout(basis, None, guide, pilot_is_sound=True)
-    same = like is not None and like.basis.is_identity and basis.is_identity
-    overlaps, guide = overlap(basis.rows(rows), like.guide if like and same else None)
-    separation = None if overlaps else find_separation(rows, basis, guide)
-    if separation is None:
-        return Layout(basis, None, guide)
-    remaining = rows.map(separation.remaining)
-    rest = find_basis(remaining)
-    if len(rest.kept) == len(basis.kept):
-        # A spline fades out, so rows beside a knot leave a trace of the separating direction.
-        rest = find_basis(remaining, tolerance=1e-8)
-    if len(rest.kept) == len(basis.kept):
-        # Real separation costs a direction. Here wild values made the other rows look like zero.
-        return Layout(basis, None, guide)
-    return Layout(rest, separation, overlap(rest.rows(remaining))[1] if len(rest.kept) else None)
+@dataclass(frozen=True, kw_only=True)
+class Profiled(Problem):
+    """A problem with terms at one solution, with the groups' effects profiled out.
 
+    With C = Z'WZ + S and P = C^-1 Z'WX, its columns are X - ZP and its penalty gains P'SP. Its
+    bread is then the dense block of the whole model's, and its scores are the efficient ones.
+    """
 
-def under_ridge(rows: Rows, plain: Layout, ridge: Penalty) -> Layout:
-    """Return the layout in which a ridge keeps separated and collinear columns."""
-    basis = plain.full_basis
-    if basis.is_identity:
-        return plain if plain.separation is None else Layout(basis)
-    weights = np.zeros(len(basis.null))
-    weights[ridge.columns] = ridge.weight
-    # A column that the intercept alone explains would be shrunk to exactly zero.
-    weights[basis.dropped[np.count_nonzero(basis.null[ridge.columns], axis=0) < 2]] = 0.0
-    return Layout(find_basis(rows, weights))
+    whole: Problem
+    solution: Solution
+    projection: Array
+
+    @property
+    def terms(self) -> Terms:
+        assert self.solution.terms is not None
+        return self.solution.terms
+
+    @cached_property
+    def rows(self) -> Rows:
+        # Workers need the effects alone, not the information on them.
+        light = replace(self.terms, information=None, projection=None)  # type: ignore[arg-type]
+        rows = self.whole.rows
+        step = partial(light.with_levels_out, self.solution.beta, self.projection)
+        return rows.map(step) if self.terms.groups.sizes else rows
+
+    @cached_property
+    def _random_weights(self) -> Array:
+        return np.where(self.terms.level_weights < HELD, self.terms.level_weights, 0.0)
+
+    @cached_property
+    def penalty(self) -> Array:
+        dense = 0.0 if self.whole.penalty is None else self.whole.penalty
+        return dense + gram(self.projection, self._random_weights)
+
+    @property
+    def parameters(self) -> float:
+        groups, penalised = self.terms.groups, sum(map(len, self.layout.smooths))
+        absorbed = np.count_nonzero(groups.weights(1.0) == 0)
+        return float(self.layout.width - penalised + self.terms.edf.sum() + absorbed)
+
+    def at(self, solution: Solution, observed: Estimator | None = None) -> Problem:
+        others = self.whole.penalties[: len(self.whole.penalties) - len(self.layout.smooths)]
+        bare = Problem(self.source, self.layout, others)
+        vars(bare)["rows"] = self.whole.rows
+        return bare.at(solution, observed)
+
+    def prior_meat(self, dependent: bool) -> Array:
+        """The covariance is G (M + phi S) G, as in mgcv.
+
+        Scores summed over a random term's groups also lack what its fitted effects took up,
+        which is phi P'S C^-1 S P.
+        """
+        terms, penalties = self.terms, self.whole.penalties
+        smooths = penalties[len(penalties) - len(self.layout.smooths) :]
+        dense = total_penalty(smooths, self.layout.basis.matrix)
+        shrunk = self.projection * self._random_weights[:, None]
+        meat = self.projection.T @ shrunk + (0.0 if dense is None else dense)
+        if dependent:
+            meat = meat + shrunk.T @ terms.information.solve(shrunk)
+        return terms.dispersion * meat
+
+    def level_leverage(self, block: Block) -> Array:
+        return self.terms.groups.quadratic_forms(block, self.terms.information)

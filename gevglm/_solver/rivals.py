@@ -27,7 +27,7 @@ _MOST_EVENTS = 50
 
 def find_maxima(solver: Solver, estimator: Estimator, first: Solution) -> list[Solution]:
     """Try further starts, and return the distinct optima found, the best first."""
-    if not may_have_rivals(estimator) or first.value == np.inf:
+    if not may_have_rivals(estimator) or first.value == np.inf or first.terms is not None:
         return [first]
     assert isinstance(estimator, LikelihoodRows)
     return _Rivals(solver, estimator, [first]).search()

@@ -11,7 +11,8 @@ from .._links.distributions import Distribution, Logistic
 from .._links.exposure import exposed
 from .._links.losses import Estimator, FeasibilityRows, FenchelYoungRows, LikelihoodRows
 from .blocks import Block, Rows, Sums
-from .newton import Objective, Solution, direction, minimize
+from .groups import Groups
+from .newton import Solution, direction, minimize
 from .outliers import Fence, crossed_fences, ranges
 from .problem import Problem
 
@@ -25,16 +26,17 @@ class Solver:
     #: Stop as soon as a solution would do for a start.
     rough_only: bool = False
 
-    def _objective(self, rows: Rows, estimator: Estimator) -> Objective:
-        return Objective(rows, estimator, self.problem.penalty)
-
     def cold_start(self, distribution: Distribution) -> Array:
         """Regress the link of the guiding logit's probabilities on the design."""
         rows, guide = self.problem.pilot or self.problem.rows, self.problem.layout.guide
         rate = rows.totals.event_weight / rows.totals.weight
+        groups = self.problem.layout.groups or Groups()
 
         def sums(block: Block) -> Sums:
-            p = np.full(len(block.y), rate) if guide is None else Logistic().cdf(block.x @ guide)
+            p = np.full(len(block.y), rate)
+            if guide is not None:
+                t = block.x @ guide[: block.x.shape[1]]
+                p = Logistic().cdf(t + groups.times(block, guide[block.x.shape[1] :]))
             p = np.clip(p, 1e-8, max(0.9, rate) - 1e-8)
             link = exposed(distribution, block.effort)
             target = link.ppf(p)
@@ -42,9 +44,12 @@ class Solver:
             target[~np.isfinite(target)] = 0.0
             if block.offset is not None:
                 target = target - block.offset
-            return -block.total(weight * target), block.gram(weight)
+            return -groups.gradient(block, weight * target), groups.gram(block, weight)
 
-        return direction(*rows.sum(sums))
+        gradient, cross = rows.sum(sums)
+        if self.problem.layout.groups is None:
+            return direction(gradient, cross.corner)
+        return direction(gradient, cross.plus(self.problem.penalty, groups.weights(1.0)))
 
     def stages(
         self, rows: Rows, estimator: LikelihoodRows, start: Array, widths: tuple[float, ...]
@@ -55,10 +60,10 @@ class Solver:
             patched = replace(estimator, width=width, continued=width > WIDTHS[-1])
             if previous and estimator.ends:
                 # One step with the same rows on the narrower ends lands them there.
-                carried = self._objective(rows, replace(patched, reach=previous))(start)
-                if np.isfinite(carried.hessian).all():
+                carried = self.problem.objective(rows, replace(patched, reach=previous))(start)
+                if np.isfinite(carried.hessian.diagonal()).all():
                     start = start + direction(carried.gradient, carried.hessian)
-            solution = minimize(self._objective(rows, patched), start, self.maxiter)
+            solution = minimize(self.problem.objective(rows, patched), start, self.maxiter)
             start, previous = solution.beta, width
             iterations += solution.iterations
             yield replace(solution, iterations=iterations)
@@ -72,14 +77,14 @@ class Solver:
         if self.rough_only:
             return self.rough(rows, estimator, start)
         if isinstance(estimator, FenchelYoungRows):
-            return minimize(self._objective(rows, estimator), start, self.maxiter)
+            return minimize(self.problem.objective(rows, estimator), start, self.maxiter)
         return list(self.stages(rows, estimator, start, widths))[-1]
 
     def rough(self, rows: Rows, estimator: Estimator, start: Array) -> Solution:
         """Come close enough to an optimum to start from there."""
         if isinstance(estimator, LikelihoodRows):
             estimator = replace(estimator, width=WIDTHS[0])
-        return minimize(self._objective(rows, estimator), start, self.maxiter, rough=True)
+        return minimize(self.problem.objective(rows, estimator), start, self.maxiter, rough=True)
 
     def solve(self, estimator: Estimator, start: Array | None = None) -> Solution:
         """Reach one optimum, from `start` or else from the Fenchel-Young fit."""
@@ -101,7 +106,8 @@ class Solver:
     def feasible_points(self, distribution: Distribution, beta: Array) -> Iterator[Array]:
         """Yield points near `beta` that try to make every outcome possible, by ever less."""
         for margin in (1.0, *WIDTHS):
-            feasible = Objective(self.problem.rows, FeasibilityRows(distribution, margin))
+            bare = replace(self.problem, penalties=(), level_weights=None, correction=None)
+            feasible = bare.objective(self.problem.rows, FeasibilityRows(distribution, margin))
             beta = minimize(feasible, beta, 30).beta
             yield beta
 

@@ -6,13 +6,15 @@ import numpy as np
 
 from .._common.arrays import Array
 from .._common.errors import DataError, SeparationError
+from .._links.averaged import Averaged
 from .._links.distributions import Distribution, gev
 from .._links.exposure import exposed
 from .._links.losses import Estimator
 from .._solver.bias import less_sampling_bias, reduce_bias
 from .._solver.blocks import Covariates, MemoryRows, Rows
+from .._solver.identify import identify, identify_terms, under_ridge
 from .._solver.newton import Solution
-from .._solver.problem import Layout, Problem, identify, under_ridge
+from .._solver.problem import Layout, Problem
 from .._solver.rivals import find_maxima
 from .._solver.separation import Separation
 from .._solver.solve import Solver
@@ -22,7 +24,9 @@ from .folds import (
 )
 from .scores import ROW_SCORES
 from .settings import Settings
-from .shape_search import ShapeSearch, shape_grid
+from .shape_equation import with_shape_tangent
+from .shape_search import ShapeSearch, shape_grid, solved
+from .smoothness import fit_terms
 
 
 @dataclass(frozen=True)
@@ -45,19 +49,29 @@ class Estimate:
         return np.where(self.layout.estimable, values, np.nan)
 
     def predictor(self, rows: Covariates) -> Array:
-        t = self.layout.basis.apply(rows.x) @ self.solution.beta
+        """Return t, with an unseen group's effect at zero. See `Layout.side` for its limits."""
+        t, terms = self.layout.basis.apply(rows.x) @ self.solution.beta, self.solution.terms
+        t = t if terms is None else t + terms.groups.times(rows, terms.effects)
         return t if rows.offset is None else t + rows.offset
 
     def link(self, rows: Covariates) -> Distribution:
         """Return the distribution that turns these rows' predictors into their risks."""
-        return exposed(self.distribution, rows.effort)
+        link, terms = exposed(self.distribution, rows.effort), self.solution.terms
+        if terms is None or not (variance := terms.unseen_variance(rows)).any():
+            return link
+        return Averaged(link, np.sqrt(variance))
 
     def probability(self, rows: Covariates) -> Array:
-        return self.layout.probability(self.link(rows), rows.x, self.predictor(rows))
+        """Return the risks, with their limits for rows that separation settles."""
+        t = self.predictor(rows)
+        if self.layout.is_complete:
+            return self.link(rows).cdf(t)
+        side = self.layout.side(rows)
+        return np.where(np.abs(side) == 1, (side > 0) + 0 * t, self.link(rows).cdf(t))
 
     def forecast(self, rows: Covariates) -> Array:
         """Return the probabilities of new rows, with NaN where the fit does not settle one."""
-        return np.where(self.layout.undetermined(rows.x), np.nan, self.probability(rows))
+        return self.probability(rows) + 0 * self.layout.side(rows)
 
 
 class CompleteSeparation(SeparationError):
@@ -68,18 +82,21 @@ class CompleteSeparation(SeparationError):
         self.separation = separation
 
 
-def _at_link(
-    problem: Problem, estimator: Estimator, settings: Settings, start: Array | None
+def at_link(
+    problem: Problem, estimator: Estimator, settings: Settings, like: Solution | None = None
 ) -> list[Solution]:
+    """Return the optima at one link, the best first, or else the bias-reduced solution."""
     solver = Solver(problem, settings.maxiter)
+    if settings.bias_reduction and problem.layout.groups is not None:
+        return [fit_terms(solver, estimator, like, short_panel=True)]
     if settings.bias_reduction and settings.weights_vary:
         totals = problem.source.totals
         of_events = totals.event_weight / totals.event_count
         by_outcome = of_events if settings.weights_vary == "outcome" else None
-        return [less_sampling_bias(problem.rows, solver.solve(estimator, start), by_outcome)]
+        return [less_sampling_bias(problem.rows, solved(solver, estimator, like), by_outcome)]
     if settings.bias_reduction:
-        return [reduce_bias(solver, estimator, start)]
-    maxima = find_maxima(solver, estimator, solver.solve(estimator, start))
+        return [reduce_bias(solver, estimator, None if like is None else like.beta)]
+    maxima = find_maxima(solver, estimator, solved(solver, estimator, like))
     if maxima[0].value == np.inf:
         raise DataError(
             "No coefficients give every observed outcome a positive probability at this shape, "
@@ -89,6 +106,26 @@ def _at_link(
     return maxima
 
 
+def _layouts(
+    rows: Rows, settings: Settings, ridge: float, like: Estimate | None
+) -> tuple[Layout, Layout]:
+    """Return what a plain fit identifies, and what this one does with its ridge or adjustment."""
+    rows = settings.fitted_rows(rows)
+    if settings.groups is None:
+        plain = identify(rows, like.layout if like else None)
+    else:
+        plain = identify_terms(rows, settings.groups, settings.smooths)
+    if ridge:
+        return plain, under_ridge(rows, plain, *settings.ridge_penalties(ridge))
+    if plain.separation is None:
+        return plain, plain
+    if settings.bias_reduction and not settings.weights_vary and plain.groups is None:
+        return plain, Layout(plain.full_basis)
+    if not plain.estimable.any():
+        raise CompleteSeparation(plain.separation)
+    return plain, plain
+
+
 def estimate(
     rows: Rows, settings: Settings, like: Estimate | None = None
 ) -> tuple[Estimate, ShapeSearch | None]:
@@ -96,41 +133,37 @@ def estimate(
     totals = rows.totals
     if totals.event_count in (0, totals.count):
         raise DataError("The rows hold only one of the two outcomes.")
-    found = identify(settings.fitted_rows(rows), like.layout if like else None)
     xi, ridge, tuning = None, settings.ridge[0], None
     if len(settings.ridge) > 1 or settings.xi_criterion:
+        _layouts(rows, settings, max(settings.ridge), like)  # separation is the clearer error
         tuning = cross_validated_scores(rows, settings)
         xi, ridge, _ = tuning[np.argmin(tuning[:, 2])].tolist()
         xi = xi if settings.xi_criterion else None
-
-    layout, tamed = found, None
-    if ridge:
-        layout, tamed = under_ridge(rows, found, *settings.ridge_penalties(ridge)), found.separation
-    elif found.separation is not None and settings.bias_reduction and not settings.weights_vary:
-        layout, tamed = Layout(found.full_basis), found.separation
-    elif found.separation is not None and not found.estimable.any():
-        raise CompleteSeparation(found.separation)
+    plain, layout = _layouts(rows, settings, ridge, like)
+    tamed = plain.separation if layout.separation is None else None
     problem = settings.problem(rows, layout, ridge)
 
     search, distribution, start = None, settings.distribution, None
     if distribution is None:
         # Bias reduction has no criterion of its own, so the plain fit chooses the shape.
-        searched = problem if ridge or tamed is None else settings.problem(rows, found, 0.0)
+        searched = problem if ridge or tamed is None else settings.problem(rows, plain, 0.0)
         if searched.layout.width:
             search = settings.search(searched)
             xi = search.estimate() if xi is None else xi
-            start = search.at(xi).solution.beta if searched is problem else None
+            start = search.at(xi).solution if searched is problem else None
         distribution = gev(np.clip(0, *settings.xi_bounds) if xi is None else xi, settings.reflect)
     elif like is not None and like.layout.basis.is_identity and layout.basis.is_identity:
-        start = like.solution.beta
+        start = like.solution if layout.groups is None else None
 
     estimator = settings.estimator(distribution)
     if search is not None and xi is not None and not settings.bias_reduction:
-        maxima = search.maxima(xi)
+        best, *others = search.maxima(xi)
     else:
-        maxima = _at_link(problem, estimator, settings, start)
-    rivals = tuple(run.value for run in maxima[1:])
-    return Estimate(layout, distribution, maxima[0], ridge, rivals, tamed, tuning), search
+        best, *others = at_link(problem, estimator, settings, start)
+    if search is not None and best.terms is not None:
+        best = with_shape_tangent(problem, estimator, best)
+    rivals = tuple(run.value for run in others)
+    return Estimate(layout, distribution, best, ridge, rivals, tamed, tuning), search
 
 
 def cross_validated_scores(rows: Rows, settings: Settings) -> Array:

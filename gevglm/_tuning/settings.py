@@ -10,6 +10,7 @@ from .._common.findings import Finding
 from .._links.distributions import Distribution, Logistic, gev
 from .._links.losses import Estimator, FenchelYoungRows, estimator_for
 from .._solver.blocks import Block, Rows
+from .._solver.groups import Groups
 from .._solver.penalty import Penalty
 from .._solver.problem import Layout, Problem
 from .._solver.solve import Solver
@@ -35,6 +36,9 @@ class Settings:
     #: The log odds of an event in a case-control sample less those in its population, if they
     #: are to correct the intercept in place of weights (King and Zeng 2001).
     prior_shift: float | None = None
+    #: The penalised design columns of each smooth, and the groups; None if there are neither.
+    smooths: tuple[tuple[int, ...], ...] = ()
+    groups: Groups | None = None
     #: Options that were asked for and have no valid method here.
     declined: tuple[Finding, ...] = ()
 
@@ -67,5 +71,7 @@ class Settings:
 
 
 def _as_sampled(shift: float, block: Block) -> Block:
+    if block.importance is None:  # it is as sampled already
+        return block
     offset = np.zeros(len(block.y)) if block.offset is None else block.offset
     return block.replace(importance=None, offset=offset + shift)

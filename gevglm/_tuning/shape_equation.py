@@ -1,13 +1,16 @@
 """How a fit moves with the shape, and how each row moves the estimate of the shape."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._common.arrays import Array, inverse
+from .._common.arrays import Array, gram, inverse, solve_definite
 from .._links.losses import Estimator, FenchelYoungRows, RowScore, log_loss
 from .._solver.blocks import Block, Sums
-from .._solver.problem import Problem
+from .._solver.groups import Groups
+from .._solver.newton import Solution
+from .._solver.problem import Problem, Profiled
+from .smoothness import bounded_information, derivative
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,23 @@ class ShapeInfluence:
     flat: bool
     #: What a Fenchel-Young fit's shape minimises: its squared error, or minus its log-likelihood.
     criterion: float
+    #: For a model with terms: its groups, and their parts of the tangent and of the nuisance.
+    groups: Groups | None = None
+    by_level: Array | None = None
+    #: How the logarithm of the scale of t moves with the shape; penalties follow that.
+    rescaling: float = 0.0
+    #: What the spread of the penalised coefficients adds to the equation's variance.
+    prior_variance: float = 0.0
 
     def row_score(self, estimator: Estimator, t: Array, block: Block, terms: RowScore) -> Array:
         """Return what multiplies each row's score in the shape's equation."""
-        moved = estimator.distribution.shape_shift(t) + block.times(self.tangent)
+        moved, explained = estimator.distribution.shape_shift(t) + block.times(self.tangent), 0.0
+        if self.groups is not None and self.by_level is not None:
+            shift, explained = self.groups.times(block, self.by_level).T
+            moved = moved + shift
         if self.nuisance is None:
             return moved
-        return _multiplier(estimator, terms) * moved - block.times(self.nuisance)
+        return _multiplier(estimator, terms) * moved - block.times(self.nuisance) - explained
 
 
 def _multiplier(estimator: Estimator, terms: RowScore) -> Array:
@@ -43,9 +56,16 @@ def _multiplier(estimator: Estimator, terms: RowScore) -> Array:
     return terms.information
 
 
-def shape_influence(problem: Problem, estimator: Estimator, beta: Array) -> ShapeInfluence:
-    convex = isinstance(estimator, FenchelYoungRows)
+def _criterion(estimator: Estimator, t: Array, block: Block, terms: RowScore) -> float:
     by_likelihood = isinstance(estimator, FenchelYoungRows) and estimator.by_likelihood
+    losses = log_loss(estimator.distribution, t, block)[0] if by_likelihood else terms.score**2
+    return block.weighted(losses).sum()
+
+
+def shape_influence(problem: Problem, estimator: Estimator, beta: Array) -> ShapeInfluence:
+    if isinstance(problem, Profiled):
+        return _with_terms(problem, estimator)
+    convex = isinstance(estimator, FenchelYoungRows)
 
     def sums(block: Block) -> Sums:
         t = block.predictor(beta)
@@ -53,7 +73,6 @@ def shape_influence(problem: Problem, estimator: Estimator, beta: Array) -> Shap
         shift = estimator.distribution.shape_shift(t)
         shift[terms.information == 0] = 0.0
         pull, weight = block.weighted(terms.score), block.weighted(terms.information)
-        losses = log_loss(estimator.distribution, t, block)[0] if by_likelihood else terms.score**2
 
         def moments(weight: Array) -> Sums:
             return block.gram(weight), block.total(weight * shift), weight @ (shift * shift)
@@ -62,7 +81,13 @@ def shape_influence(problem: Problem, estimator: Estimator, beta: Array) -> Shap
         if convex:
             multiplier = _multiplier(estimator, terms)
             second, pull = moments(weight * multiplier), pull * multiplier
-        return *first[:2], *second, block.total(pull), pull @ shift, block.weighted(losses).sum()
+        return (
+            *first[:2],
+            *second,
+            block.total(pull),
+            pull @ shift,
+            _criterion(estimator, t, block, terms),
+        )
 
     information, drift, xx, xk, kk, pull_x, pull_k, criterion = problem.rows.sum(sums)
     if problem.penalty is not None:
@@ -75,3 +100,85 @@ def shape_influence(problem: Problem, estimator: Estimator, beta: Array) -> Shap
     nuisance = bread @ (xk + xx @ tangent) if convex else None
     flat = bool(np.abs(slope) <= 1e-10 * kk)
     return ShapeInfluence(tangent, nuisance, float(score), float(slope), flat, criterion)
+
+
+def _with_terms(problem: Profiled, estimator: Estimator) -> ShapeInfluence:
+    """The same, on the dense coefficients and the groups' effects together.
+
+    Most of a change of shape only rescales t. Weights that are chosen again follow that, so the
+    penalty resists only the rest of the move. With random effects, the equation also gains the
+    derivative of Laplace's term, -phi/2 log det C.
+    """
+    whole, fitted, link = problem.whole, problem.terms, estimator.distribution
+    groups, width = fitted.groups, problem.layout.width
+    theta, convex = (
+        np.r_[problem.solution.beta, fitted.effects],
+        isinstance(estimator, FenchelYoungRows),
+    )
+
+    def at_rows(block: Block) -> tuple[Array, RowScore, Array]:
+        t = groups.predictor(block, theta)
+        terms = estimator.score(t, block)
+        return t, terms, np.where(terms.information == 0, 0.0, link.shape_shift(t))
+
+    def first(block: Block) -> Sums:
+        t, terms, shift = at_rows(block)
+        weight = block.weighted(terms.information)
+        both = np.column_stack(
+            [np.ones(len(t)), t if block.offset is None else t - block.offset, shift]
+        )
+        drifts = (groups.gradient(block, weight * column) for column in both.T[1:])
+        return groups.gram(block, weight), *drifts, gram(both, weight)
+
+    information, scale_drift, drift, moments = whole.rows.sum(first)
+    hessian = information.plus(whole.penalty, fitted.level_weights)
+    rescaling = -solve_definite(moments[:2, :2], moments[:2, 2])[1] if len(fitted.weights) else 0.0
+    resisted = -hessian.solve(drift + rescaling * scale_drift)
+    tangent = resisted + rescaling * theta
+    levels = fitted.information if any(groups.random) and not convex else None
+
+    def second(block: Block) -> Sums:
+        t, terms, shift = at_rows(block)
+        moved = shift + block.times(tangent[:width]) + groups.times(block, tangent[width:])
+        weight = block.weighted(terms.information)
+        pulled = moved * _multiplier(estimator, terms) if convex else moved
+        score = block.weighted(terms.score) @ pulled
+        if levels is not None:
+            bend = derivative(lambda at: bounded_information(estimator, at, block), t) * moved
+            bend += 2 * weight * (derivative(link.shape_shift, t) + rescaling)
+            score -= fitted.dispersion / 2 * bend @ groups.quadratic_forms(block, levels)
+        own = (
+            groups.gradient(block, weight * pulled),
+            groups.gradient(block, block.weighted(terms.score)),
+        )
+        return score, weight @ (moved * pulled), *own, _criterion(estimator, t, block, terms)
+
+    def penalised(vector: Array) -> Array:
+        dense = 0 * vector[:width] if whole.penalty is None else whole.penalty @ vector[:width]
+        return np.r_[dense, fitted.level_weights * vector[width:]]
+
+    score, slope, overlap, pulls, criterion = whole.rows.sum(second)
+    nuisance = hessian.solve(overlap) if convex else resisted
+    score -= nuisance @ (pulls if convex else penalised(theta))
+    slope += (-nuisance if convex else resisted) @ penalised(resisted)
+    both = np.column_stack([tangent, nuisance])
+    return ShapeInfluence(
+        tangent[:width],
+        nuisance[:width] if convex else None,
+        float(score),
+        float(slope),
+        bool(np.abs(slope) <= 1e-10 * moments[2, 2]),
+        criterion,
+        groups,
+        both[width:] + problem.projection @ both[:width],
+        float(rescaling),
+        float(fitted.dispersion * nuisance @ penalised(nuisance)),
+    )
+
+
+def with_shape_tangent(problem: Problem, estimator: Estimator, solution: Solution) -> Solution:
+    """Keep with a solution how its groups move with the shape, as predictions need that."""
+    found = shape_influence(problem.at(solution), estimator, solution.beta)
+    assert solution.terms is not None and found.by_level is not None
+    terms = replace(solution.terms, tangent=found.by_level[:, 0], rescaling=found.rescaling)
+    return replace(solution, terms=terms)

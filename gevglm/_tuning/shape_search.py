@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from .._solver.newton import Solution
 from .._solver.rivals import SAME_MAXIMUM, distinct, find_maxima
 from .._solver.solve import Solver, may_have_rivals
 from .shape_equation import ShapeInfluence, shape_influence
+from .smoothness import fit_terms
 
 _GRID_STEP = 0.25
 
@@ -44,17 +46,45 @@ def find_root(function: Callable[[float], float], a: float, b: float, tolerance:
     return float(brentq(snapped, a, b, xtol=1e-5 * tolerance**0.25, disp=False))
 
 
-def _extrapolated(points: dict[float, Point], xi: float) -> Array | None:
-    """Predict the coefficients at `xi` by a polynomial through the nearest fits."""
+def _neighbours(points: dict[float, Point], xi: float) -> list[tuple[float, Solution]]:
+    """Return the nearest fits, with their weights in a polynomial that predicts the fit at `xi`."""
     near: list[float] = []
     for known in sorted(points, key=lambda known: abs(known - xi)):
         apart = all(abs(known - other) > abs(known - xi) / 20 for other in near)
         if points[known].solution.converged and apart and len(near) < 3:
             near.append(known)
     if not near or abs(near[0] - xi) > (1.2 * _GRID_STEP if len(near) > 1 else 0.02):
+        return []
+    weights = (float(np.prod([(xi - b) / (a - b) for b in near if b != a])) for a in near)
+    return list(zip(weights, (points[known].solution for known in near), strict=True))
+
+
+def _extrapolated(points: dict[float, Point], xi: float) -> Solution | None:
+    if not (near := _neighbours(points, xi)):
         return None
-    weights = [np.prod([(xi - b) / (a - b) for b in near if b != a]) for a in near]
-    return np.array(weights) @ np.array([points[known].solution.beta for known in near])
+
+    def mixed(part: Callable[[Any], Array]) -> Array:
+        return np.sum([weight * part(solution) for weight, solution in near], axis=0)
+
+    nearest = near[0][1]
+    if (terms := nearest.terms) is not None:
+        logs = np.log(terms.weights)
+        terms = replace(
+            terms,
+            effects=mixed(lambda run: run.terms.effects),
+            correction=mixed(lambda run: run.terms.correction),
+            weights=np.exp(
+                np.clip(mixed(lambda run: np.log(run.terms.weights)), logs - 1, logs + 1)
+            ),
+        )
+    return replace(nearest, beta=mixed(lambda run: run.beta), terms=terms)
+
+
+def solved(solver: Solver, estimator: Estimator, like: Solution | None = None) -> Solution:
+    """Reach one optimum at one link, starting from a fit `like` it."""
+    if solver.problem.layout.groups is not None:
+        return fit_terms(solver, estimator, like)
+    return solver.solve(estimator, None if like is None else like.beta)
 
 
 @dataclass
@@ -74,20 +104,31 @@ class ShapeSearch:
     def _rows(self) -> Rows:
         return self.solver.problem.rows
 
+    @property
+    def marginal(self) -> bool:
+        """Whether penalties are chosen, and shapes so judged by the marginal likelihood."""
+        layout = self.solver.problem.layout
+        return bool(layout.smooths) or (layout.groups is not None and any(layout.groups.random))
+
+    def _influence(self, xi: float, solution: Solution) -> ShapeInfluence:
+        return shape_influence(self.solver.problem.at(solution), self.estimator(xi), solution.beta)
+
     def _point(self, xi: float, solution: Solution) -> Point:
+        if self.marginal and solution.terms is not None:
+            return Point(solution, solution.terms.marginal)
         if self.likelihood:
             return Point(solution, solution.value)
-        influence = shape_influence(self.solver.problem, self.estimator(xi), solution.beta)
+        influence = self._influence(xi, solution)
         return Point(solution, influence.criterion, influence)
 
-    def at(self, xi: float, start: Array | None = None) -> Point:
+    def at(self, xi: float, start: Solution | None = None) -> Point:
         if xi not in self.points:
             estimator = self.estimator(xi)
             if start is None:
                 start = _extrapolated(dict(self.points), xi)
-            solution = self.solver.solve(estimator, start)
+            solution = solved(self.solver, estimator, start)
             if start is not None and not solution.converged:
-                again = self.solver.solve(estimator)
+                again = solved(self.solver, estimator)
                 solution = again if again.converged or again.value < solution.value else solution
             self.points[xi] = self._point(xi, solution)
         return self.points[xi]
@@ -96,7 +137,7 @@ class ShapeSearch:
         point = self.at(xi)
         if point.influence is not None:
             return point.influence
-        influence = shape_influence(self.solver.problem, self.estimator(xi), point.solution.beta)
+        influence = self._influence(xi, point.solution)
         self.points[xi] = replace(point, influence=influence)
         return influence
 
@@ -132,9 +173,7 @@ class ShapeSearch:
         for index in np.flatnonzero(dips).tolist():
             while True:
                 around = range(max(index - 1, 0), min(index + 2, len(self.grid)))
-                fits = {
-                    i: self.at(self.grid[i], pilot.at(self.grid[i]).solution.beta) for i in around
-                }
+                fits = {i: self.at(self.grid[i], pilot.at(self.grid[i]).solution) for i in around}
                 lowest = min(around, key=lambda i: (fits[i].criterion, i != index))
                 if lowest == index:
                     break
@@ -170,8 +209,9 @@ class ShapeSearch:
                     if not may_have_rivals(estimator):
                         break
                     start = _extrapolated(branch, other)
-                    last = list(branch.values())[-1].solution.beta
-                    run = self.solver.solve(estimator, last if start is None else start)
+                    run = solved(
+                        self.solver, estimator, start or list(branch.values())[-1].solution
+                    )
                     if abs(run.value - self.at(other).criterion) <= SAME_MAXIMUM:
                         break
                     improved |= self._offer(other, run)
@@ -197,7 +237,7 @@ class ShapeSearch:
         best = self._best(self.grid)
         index = self.grid.index(best)
         around = self.grid[max(index - 1, 0) : index + 2]
-        if smooth(best):
+        if not self.marginal and smooth(best):
             other = around[-1] if step(best) > 0 else around[0]
             if other == best:
                 return best
@@ -205,7 +245,7 @@ class ShapeSearch:
                 root = find_root(lambda xi: np.nan_to_num(step(xi)), best, other, 1e-7)
                 if smooth(root) and self.at(root).criterion <= self.at(best).criterion + 1e-9:
                     return root
-        # Rows on a kink make the derivative useless, so go by the values alone.
+        # Rows on a kink, or weights that move, make the derivative useless: go by the values.
         found = minimize_scalar(
             lambda xi: min(self.at(float(xi)).criterion, 1e100),
             bounds=(around[0], around[-1]),
@@ -221,7 +261,7 @@ class ShapeSearch:
         if (pilot or self).influence(self.neutral).flat and self.influence(self.neutral).flat:
             return self.neutral
         self._scan()
-        if not self.likelihood:
+        if not self.likelihood or self.solver.problem.layout.groups is not None:
             return self._refine()
         for end in self.bounds:
             if end in self.points and self._worth_checking(end):
