@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
 from statsmodels.base.wrapper import ResultsWrapper
 
 from .._common.alerts import warn
 from .._common.arguments import flag
 from .._fitting.steps import with_covariance
+from .._inference import terms
 from .._inference.covariance_choice import choose_covariance
 from .._inference.fit import Fit
 from .._saving.files import File, Saveable, load
@@ -54,6 +56,38 @@ class Results(Estimates, Tables, Checks, Refits, Saveable, ResultsWrapper):
     def profile(self) -> Profile | None:
         """The profile over ξ, or None if the link was fixed."""
         return Profile(self._fit) if self._fit.shape_estimated else None
+
+    @property
+    def smooths(self) -> pd.DataFrame:
+        """A row a smooth, with its effective degrees of freedom ``edf`` out of ``most``.
+
+        ``statistic``, ``df`` and ``pvalue`` test that the curve is flat.
+        """
+        return terms.smooth_table(self._fit)
+
+    @property
+    def random_sd(self) -> pd.DataFrame:
+        """A row a random term: its standard deviation's ``estimate``, ``lower`` and ``upper``.
+
+        They are on the link's scale, and the 95% limits allow for an estimated ξ.
+        """
+        return terms.random_sd(self._fit)
+
+    @property
+    def random_effects(self) -> dict[str, pd.DataFrame]:
+        """For each random term, a row a level: ``estimate``, ``std_err``, ``lower``, ``upper``.
+
+        They are on the link's scale, given ξ and the coefficients.
+        """
+        return terms.random_effects(self._fit)
+
+    @property
+    def fixed_effects(self) -> dict[str, pd.Series]:
+        """For each absorbed factor, its levels' effects; infinite for a level with one outcome.
+
+        In each factor but the first, the first level with an estimate is the reference.
+        """
+        return terms.fixed_effects(self._fit)
 
     def get_robustcov_results(
         self,
