@@ -9,18 +9,21 @@ from typing import Any
 import pandas as pd
 
 from .._checks.diagnostics import diagnosis
-from .._common.arguments import one_of
 from .._common.errors import DataError
 from .._common.findings import merged
 from .._data.source import is_dask
 from .._effects.effects import summary_effects
 from .._fitting import comparison
 from .._fitting.comparison import in_order
+from .._inference.coefficients import coefficients
 from .._inference.fit import Fit
 from .._report.plots.canvas import require_matplotlib
 from .._report.report import comparison_report
-from .._report.tables.comparison import coefficient_table, effects_table
+from .._report.tables.column import fit_columns
+from .._report.tables.comparison import side_by_side
 from .._report.tables.fit import findings_table
+from .._report.tables.labels import aligned_names
+from .._report.tables.options import Notes, Options, presented
 from .._report.writers.document import check_suffix
 from .._report.writers.summary import Summary
 from .._resampling.validation import Validation
@@ -28,6 +31,7 @@ from .._saving.files import Saveable
 from .outputs import Printable
 from .resampling import CrossValidation, Validatable
 from .results import Results
+from .tables import numbered
 
 
 class Comparison(Printable, Validatable, Saveable):
@@ -47,12 +51,11 @@ class Comparison(Printable, Validatable, Saveable):
     _saved = ("results",)
 
     def __init__(self, results: Mapping[str, Results] | Sequence[Results]) -> None:
-        if not isinstance(results, Mapping):
-            results = {f"({place + 1})": one for place, one in enumerate(results)}
+        results = numbered(results)
         if not results or not all(isinstance(one, Results) for one in results.values()):
             raise TypeError(
                 "A comparison takes one or more results of FenchelYoung or MaximumLikelihood. For "
-                "a logit, fit MaximumLikelihood with link=sm.families.links.Logit()."
+                "a logit, fit MaximumLikelihood with link='logit'."
             )
         self.results = {str(name): one for name, one in results.items()}
         comparison.check_same_rows(self._fits)
@@ -72,13 +75,15 @@ class Comparison(Printable, Validatable, Saveable):
     def __repr__(self) -> str:
         return f"<gevglm.Comparison of {', '.join(self.results)}>"
 
+    def _aligned(self, by_fit: Sequence[Any]) -> pd.DataFrame:
+        """Join a Series or a frame for each fit, with an interaction in one row however spelt."""
+        names = aligned_names(fit.about.design for fit in self._fits.values())
+        renamed = (own.rename(index=common) for own, common in zip(by_fit, names, strict=True))
+        return in_order(dict(zip(self.results, renamed, strict=True)))
+
     def _by_term(self, name: str) -> pd.DataFrame:
-        return in_order(
-            {
-                label: pd.Series(getattr(one, name), one.model.exog_names)
-                for label, one in self.results.items()
-            }
-        )
+        every = self.results.values()
+        return self._aligned([pd.Series(getattr(one, name), one.model.exog_names) for one in every])
 
     @property
     def params(self) -> pd.DataFrame:
@@ -92,7 +97,7 @@ class Comparison(Printable, Validatable, Saveable):
 
     @property
     def pvalues(self) -> pd.DataFrame:
-        """Their p-values."""
+        """Their p-values, given ξ; those of `coefficients` allow for estimating it."""
         return self._by_term("pvalues")
 
     @property
@@ -101,49 +106,44 @@ class Comparison(Printable, Validatable, Saveable):
         by_fit = {name: comparison.fit_statistics(fit) for name, fit in self._fits.items()}
         return pd.DataFrame(by_fit, dtype=float)
 
+    def coefficients(self, scale: str = "link", alpha: float = 0.05) -> pd.DataFrame:
+        """Return `Results.coefficients` side by side, with columns (fit, quantity)."""
+        return self._aligned([coefficients(fit, scale, alpha) for fit in self._fits.values()])
+
     def summary(
         self,
         alpha: float = 0.05,
         *,
+        scale: str = "link",
         title: str | None = None,
-        labels: Mapping[str, str] | None = None,
+        labels: Mapping[Any, str] | None = None,
         omit: str | Sequence[str] = (),
         digits: int = 3,
-        stars: bool = True,
+        stars: bool | Sequence[float] = True,
+        intervals: bool | None = None,
+        statistics: str | Sequence[str] | None = None,
+        notes: Notes = True,
         effects: bool = True,
     ) -> Summary:
         """Return the table of coefficients and statistics, and that of average effects.
 
-        Parameters
-        ----------
-        alpha : float
-            For the interval of ξ.
-        title : str, optional
-        labels : dict, optional
-            Names to print for coefficients and variables.
-        omit : str or list of str, optional
-            Terms, such as ``"C(country)"``, to show as "yes" in place of their coefficients.
-        digits : int
-        stars, effects : bool
+        The arguments are those of `gevglm.table`. With ``scale="log-odds"`` the columns can be
+        read across. Every star and interval allows for an estimated ξ.
         """
-        fits = self._fits
-        terms = [term.name for fit in fits.values() for term in fit.about.design.terms]
-        omit = [omit] if isinstance(omit, str) else omit
-        omit = [one_of("omit", name, dict.fromkeys(terms)) for name in omit]
-        with next(iter(fits.values())).progress("Summarising"):
-            tables = [coefficient_table(fits, alpha, title, labels, omit, digits, stars)]
-            if effects and (table := effects_table(fits, labels, digits, stars)):
-                tables.append(table)
-        return Summary(tables)
+        options = Options.of(alpha, scale, omit, digits, stars, statistics, effects, intervals)
+        return side_by_side(fit_columns(self._fits, options), options, title, labels, notes)
 
-    def diagnose(self) -> Summary:
+    def diagnose(self, **options: Any) -> Summary:
         """Return the findings of every fit's `Results.diagnose`, each said once."""
         findings = merged({name: diagnosis(fit) for name, fit in self._fits.items()})
-        return Summary([findings_table("Diagnosis", findings)])
+        return presented([findings_table("Diagnosis", findings)], **options)
 
-    def predict(self, exog: Any = None, *, offset: Any = None) -> pd.DataFrame:
-        """Return predicted probabilities, a column a fit; see `Results.predict`."""
-        columns = {name: one.predict(exog, offset=offset) for name, one in self.results.items()}
+    def predict(self, exog: Any = None, **keywords: Any) -> pd.DataFrame:
+        """Return predicted probabilities, a column a fit.
+
+        `offset`, `exposure`, `average_xi` and `random` are as in `Results.predict`.
+        """
+        columns = {name: one.predict(exog, **keywords) for name, one in self.results.items()}
         if is_dask(exog):
             return exog[[]].assign(**columns)
         return pd.DataFrame(columns)

@@ -1,17 +1,147 @@
 """Tables of results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-import numpy as np
 import pandas as pd
+from statsmodels.base.wrapper import ResultsWrapper
 
+from .._common.arguments import one_of
+from .._inference.coefficients import coefficients
 from .._inference.fit import Fit
-from .._report.tables.fit import summary_tables
+from .._report.tables.column import Column, fit_column
+from .._report.tables.comparison import side_by_side
+from .._report.tables.fit import fit_summary
+from .._report.tables.options import Notes, Options
 from .._report.writers.summary import Summary
+from .._report.writers.text import Latex
+
+__all__ = ["Latex", "TableResults", "table"]
+
+
+def numbered(results: Any) -> dict[str, Any]:
+    """Name results by their keys, or a list of them "(1)", "(2)", ..."""
+    if isinstance(results, Mapping):
+        return {name if isinstance(name, str) else str(name): one for name, one in results.items()}
+    return {f"({place + 1})": one for place, one in enumerate(results)}
+
+
+def table(
+    results: Any,
+    alpha: float = 0.05,
+    *,
+    scale: str | None = None,
+    title: str | None = None,
+    labels: Mapping[Any, str] | None = None,
+    omit: str | Sequence[str] = (),
+    digits: int = 3,
+    stars: bool | Sequence[float] = True,
+    intervals: bool | None = None,
+    statistics: str | Sequence[str] | None = None,
+    notes: Notes = True,
+    effects: bool = False,
+) -> Summary:
+    """Set any fits side by side, whatever their outcomes and rows, each with its own counts.
+
+    Every star and interval allows for an estimated ξ.
+
+    Parameters
+    ----------
+    results : dict or list of Results or Pooled
+    alpha : float
+        For the intervals.
+    scale : {"link", "log-odds", "odds"}, optional
+        As in `Results.coefficients`. By default "link", unless a pooled result has no such scale.
+    title : str, optional
+    labels : dict, optional
+        Text to print for variables, levels, terms, coefficients, fits and statistics. A
+        variable's label reaches its levels, curves and interactions. `Latex` marks one as LaTeX.
+    omit : str or list of str, optional
+        Terms, such as ``"C(country)"``, to show as "yes" in place of their coefficients.
+    digits : int
+    stars : bool or list of float
+        True is ``[0.05, 0.01, 0.001]``.
+    intervals : bool, optional
+        Whether intervals or standard errors go under the estimates. By default intervals for
+        odds ratios, and where ξ is estimated.
+    statistics : list of str, optional
+        The rows at the foot, in order, from "xi", "rows", "nobs", "events", "dropped",
+        "clusters", "imputations", "llf", "aic", "aicc", "bic", "gic", "loss", "brier",
+        "dispersion" and "impossible". A fit that did not converge is always marked.
+    notes : bool, str or list
+        Your own notes, in place of the standard ones. ``True`` stands for those, so
+        ``[True, "Source: ..."]`` adds to them.
+    effects : bool
+        Add a table of average marginal effects.
+
+    Examples
+    --------
+    >>> import gevglm
+    >>> portal = gevglm.datasets.load_portal()
+    >>> fits = {
+    ...     name: gevglm.FenchelYoung.from_formula(f"{name} ~ year", portal, xi=0).fit()
+    ...     for name in ("woodrat", "deer_mouse")
+    ... }
+    >>> gevglm.table(fits, scale="odds", statistics=["events"]).tables[0].data[-1][0]
+    'Events'
+    """
+    if isinstance(getattr(results, "results", None), Mapping):
+        results = results.results
+    named = numbered(results if isinstance(results, Iterable) else [results])
+    if not named or not all(hasattr(one, "_column") for one in named.values()):
+        raise TypeError("table takes a dict or a list of gevglm's fitted or pooled results.")
+    if scale is None:
+        scale = "link" if all(one._scale == "link" for one in named.values()) else "log-odds"
+    options = Options.of(alpha, scale, omit, digits, stars, statistics, effects, intervals)
+    columns = {name: one._column(options.scale, options.alpha) for name, one in named.items()}
+    return side_by_side(columns, options, title, labels, notes)
+
+
+class TableResults(ResultsWrapper):
+    """Numbers that allow for an estimated ξ, under the names that table packages read.
+
+    From `Results.for_tables`.
+
+    Attributes
+    ----------
+    params, bse, pvalues, tvalues : pandas.Series
+        The columns of `Results.coefficients`, and the first over the second.
+    """
+
+    _SHARED = (
+        *("model", "nobs", "df_model", "df_resid", "use_t", "cov_type", "xi", "brier", "gic"),
+        *("llf", "llnull", "prsquared", "aic", "aicc", "bic"),
+    )
+    # Table packages recognise results by the base class. None of its delegation is wanted.
+    __getattribute__ = object.__getattribute__
+    __dir__ = object.__dir__
+
+    def __init__(self, results: Any, scale: str) -> None:
+        self._source, self._scale = results, one_of("scale", scale, ("link", "log-odds"))
+        frame = coefficients(results._fit, self._scale, 0.05)
+        self.params, self.bse, self.pvalues = (frame[c] for c in ("estimate", "std_err", "pvalue"))
+        self.tvalues = self.params / self.bse
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._SHARED:
+            raise AttributeError(f"{name} is not among the numbers for tables; see the Results.")
+        return getattr(self._source, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TableResults, (self._source, self._scale)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the limits, in columns 0 and 1."""
+        frame = coefficients(self._source._fit, self._scale, alpha)
+        return frame[["lower", "upper"]].set_axis([0, 1], axis=1)
 
 
 class Tables:
     _fit: Fit
+    _scale = "link"
+
+    def _column(self, scale: str, alpha: float) -> Column:
+        return fit_column(self._fit, scale, alpha)
 
     def summary(
         self,
@@ -19,15 +149,23 @@ class Tables:
         xname: Sequence[str] | None = None,
         title: str | None = None,
         alpha: float = 0.05,
+        *,
+        scale: str = "link",
+        labels: Mapping[Any, str] | None = None,
+        omit: str | Sequence[str] = (),
+        digits: int = 4,
+        stars: bool | Sequence[float] = False,
+        statistics: str | Sequence[str] | None = None,
+        notes: Notes = True,
+        effects: bool = False,
     ) -> Summary:
-        """Return the fit's tables, under other names for the response and columns if given."""
-        fit, names = self._fit, self._fit.about.design.names
-        if xname is not None and len(xname) != len(names):
-            raise ValueError(f"xname has {len(xname)} names for {len(names)} coefficients.")
-        with fit.progress("Summarising"):
-            return Summary(
-                summary_tables(fit, alpha, title, yname, names if xname is None else xname)
-            )
+        """Return the fit's tables. Their errors, p-values and intervals allow for estimating ξ.
+
+        `yname` and `xname` rename the response and the coefficients, as in statsmodels. The other
+        arguments are those of `gevglm.table`.
+        """
+        options = Options.of(alpha, scale, omit, digits, stars, statistics, effects)
+        return fit_summary(self._fit, options, yname, xname, title, labels, notes)
 
     def summary2(
         self,
@@ -35,28 +173,22 @@ class Tables:
         xname: Sequence[str] | None = None,
         title: str | None = None,
         alpha: float = 0.05,
+        *,
+        scale: str = "link",
+        labels: Mapping[Any, str] | None = None,
     ) -> Summary:
-        """Return `summary` with DataFrames as its ``tables``, laid out as in statsmodels."""
-        summary, fit = self.summary(yname, xname, title, alpha), self._fit
-        letter = "t" if fit.use_t else "z"
-        columns = [
-            "Coef.",
-            "Std.Err.",
-            letter,
-            f"P>|{letter}|",
-            f"[{alpha / 2:g}",
-            f"{1 - alpha / 2:g}]",
-        ]
-        values = [
-            fit.estimate.coefficients,
-            fit.errors,
-            fit.z,
-            fit.pvalue(fit.z),
-            fit.limits(alpha),
-        ]
-        names = [row[0] for row in summary.tables[1].rows]
-        summary.tables = [
-            summary.tables[0].to_frame(),
-            pd.DataFrame(np.column_stack(values), names, columns),
-        ]
-        return summary
+        """Return `summary` with DataFrames as its ``tables``, laid out as in statsmodels.
+
+        The p-values and limits allow for estimating ξ. On the link's scale, ``Std.Err.`` and
+        ``z`` are `bse` and `tvalues`, which do not.
+        """
+        options = Options.of(alpha, scale, (), 4, False, None, False)
+        return fit_summary(self._fit, options, yname, xname, title, labels, True, frames=True)
+
+    def for_tables(self, scale: str = "log-odds") -> TableResults:
+        """Return the numbers of `coefficients` in the form that other table packages take.
+
+        stargazer, maketables and ``summary_col`` read `bse` and `pvalues`, which are given ξ.
+        Pass them this in place of the results. `scale` is "log-odds" or "link".
+        """
+        return TableResults(self, scale)

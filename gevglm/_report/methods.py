@@ -67,6 +67,8 @@ def _shape(fit: Fit) -> Iterator[str]:
         yield f"The data did not identify the shape, which was set to {fit.xi:g}."
         return
     how, test = "minimising the Brier score of the fitted rows", "a score test"
+    if settings.by_likelihood:
+        how = "maximising the likelihood of the Fenchel-Young fit at each shape"
     if settings.likelihood:
         how, test = "profile likelihood", "the likelihood ratio test"
         scaled = fit.choice.dependent or fit.design_effect != 1
@@ -88,7 +90,7 @@ def _separation(fit: Fit) -> Iterator[str]:
 def _inference(fits: Mapping[str, Fit], tested: bool, cite: Cite) -> Iterator[str]:
     estimated = any(fit.shape_estimated and not is_flat(fit) for fit in fits.values())
     if estimated:
-        yield "The standard errors of coefficients take ξ as given."
+        yield "The intervals and p-values of coefficients come from the profile over ξ."
     if any(len(summary_effects(fit)[0]) for fit in fits.values()):
         allowing = " that allow for estimating ξ" if estimated else ""
         yield (

@@ -6,21 +6,19 @@ import numpy as np
 
 from .._common.findings import Finding
 from .._common.words import count, number
-from .._inference.criteria import statistic_or_nan
+from .._inference.covariance_choice import COVARIANCES
 from .._inference.fit import Fit
 from .._inference.profile import is_flat, shape_interval
 from .writers.text import Advised
 
-STARS = "* p < 0.05, ** p < 0.01, *** p < 0.001."
+#: What the covariances call their independent units.
+UNITS = {kind.unit.lower(): kind.unit for kind in COVARIANCES.values()}
 NAMES = {
     "rows": "Rows",
     "nobs": "Observations",
     "events": "Events",
     "dropped": "Rows dropped",
-    "clusters": "Clusters",
-    "members": "Members",
-    "units": "Units",
-    "periods": "Periods",
+    **UNITS,
     "imputations": "Imputations",
     "impossible": "Impossible outcomes",
     "loss": "Mean loss",
@@ -40,16 +38,6 @@ NAMES = {
     "calibration_intercept": "Calibration intercept",
     "calibration_slope": "Calibration slope",
 }
-UNITS = {
-    **dict.fromkeys(("dyadic", "dyadic-jackknife"), "members"),
-    "hac-panel": "units",
-    "hac-groupsum": "periods",
-}
-_UNITS = {"dyadic": "Members", "hac-panel": "Units", "hac-groupsum": "Periods"}
-
-
-def stars(pvalue: float) -> str:
-    return "*" * int(np.sum(pvalue < np.array([0.05, 0.01, 0.001])))
 
 
 def level(alpha: float) -> str:
@@ -82,19 +70,13 @@ def shape_cells(fit: Fit, alpha: float) -> tuple[str, str]:
     return fixed(fit.xi, 2), f"[{fixed(lower, 2)}, {fixed(upper, 2)}]"
 
 
-def statistic_cell(fit: Fit, name: str) -> str:
-    value = statistic_or_nan(fit, name)
-    return number(value, 5) if name == "brier" else fixed(value, 2)
-
-
 def sample_cells(fit: Fit) -> dict[str, str]:
+    """Return the counts, under the keys of `NAMES`."""
     about, units = fit.about, fit.sandwich.units
-    cells = {"Rows": count(about.rows)}
-    if about.count != about.rows:
-        cells["Observations"] = count(about.count)
-    cells |= {"Events": count(about.events), "Rows dropped": count(about.dropped)}
+    counts = {"rows": about.rows, "nobs": about.count, "events": about.events}
+    cells = {key: count(n) for key, n in (counts | {"dropped": about.dropped}).items()}
     if units:
-        cells[_UNITS.get(fit.choice.recipe.kind, "Clusters")] = " and ".join(map(count, units))
+        cells[fit.choice.recipe.method.unit.lower()] = " and ".join(map(count, units))
     return cells
 
 

@@ -9,17 +9,9 @@ from .._tuning.estimate import INNER_FOLDS
 #: Gives the citation of a key of `references.WORKS`, with a space before it.
 Cite = Callable[[str], str]
 
-_COVARIANCES = {
-    "HC0": "White 1982",
-    **dict.fromkeys(("HC1", "HC2", "HC3"), "MacKinnon and White 1985"),
-    "cluster": "Liang and Zeger 1986",
-    "dyadic": "Aronow, Samii and Assenova 2015",
-    "conley": "Conley 1999",
-    **dict.fromkeys(("HAC", "hac-panel"), "Newey and West 1987"),
-    "hac-groupsum": "Driscoll and Kraay 1998",
-}
 _EXTRAS = {
     "offset": "The linear predictor included an offset",
+    "exposure": "Risks are per unit of effort, and were compounded over each row's exposure",
     "freq_weights": "Rows were counted by frequency weights",
     "var_weights": "Rows had variance weights",
     "sample_weights": "Rows had sampling weights",
@@ -33,18 +25,31 @@ def weights(fit: Fit, cite: Cite) -> Iterator[str]:
         words = "Each proportion had its number of trials" if trials else _EXTRAS[role]
         yield f"{words} ({column})." if column else f"{words}."
     if about.prevalence is not None:
-        yield (
-            "Events and non-events were weighted to a population event rate of "
-            f"{about.prevalence:.4g}{cite('King and Zeng 2001')}."
+        how = "Events and non-events were weighted"
+        if fit.settings.prior_shift is not None:
+            how = "The fit was unweighted, and its intercept was corrected"
+        rate = f"{about.prevalence:.4g}{cite('King and Zeng 2001')}"
+        yield f"{how} to a population event rate of {rate}."
+
+
+def _bias_reduction(fit: Fit, cite: Cite) -> str:
+    settings = fit.settings
+    if any(not grouping.random for grouping in fit.about.design.groupings):
+        return (
+            f"a correction of the slopes for short panels{cite('Fernández-Val and Weidner 2016')}"
         )
+    if settings.weights_vary:
+        form = "a general form of " * (settings.weights_vary == "row")
+        return f"{form}King and Zeng's correction for weighted samples{cite('King and Zeng 2001')}"
+    how = "Firth's adjusted score" if settings.likelihood else "an analogue of Firth's method"
+    return how + cite("Firth 1993")
 
 
 def adjustments(fit: Fit, cite: Cite) -> Iterator[str]:
     settings = fit.settings
     if settings.bias_reduction:
-        how = "Firth's adjusted score" if settings.likelihood else "an analogue of Firth's method"
         at = ", at the shape that the unadjusted fit chose" if fit.shape_estimated else ""
-        yield f"Small-sample bias was reduced by {how}{cite('Firth 1993')}{at}."
+        yield f"Small-sample bias was reduced by {_bias_reduction(fit, cite)}{at}."
     if any(settings.ridge):
         chosen = (
             f", chosen from {listing((f'{r:g}' for r in settings.ridge), 10)} by "
@@ -58,13 +63,13 @@ def adjustments(fit: Fit, cite: Cite) -> Iterator[str]:
 
 def errors(fit: Fit, cite: Cite) -> Iterator[str]:
     recipe, words = fit.choice.recipe, fit.choice.description
-    work = _COVARIANCES.get(recipe.kind)
+    work = recipe.method.citation
     if recipe.kind == "cluster":
         work = "Cameron, Gelbach and Miller 2011" if len(fit.sandwich.units) > 1 else work
         words += f", with {' and '.join(map(count, fit.sandwich.units))} clusters"
     elif recipe.kind.startswith("HC"):
         words = f"robust, of type {recipe.kind}"
-    elif work:
+    elif fit.choice.dependent:
         words = f"robust to dependence: {words}"
     yield f"Standard errors are {words}{cite(work) if work else ''}."
     if recipe.expected_information and fit.settings.likelihood and not fit.is_logit:
@@ -73,7 +78,9 @@ def errors(fit: Fit, cite: Cite) -> Iterator[str]:
         yield "Negative eigenvalues of the covariance were set to zero."
     if recipe.factor != 1:
         yield f"The covariance was multiplied by {recipe.factor:g}."
-    if fit.use_t:
+    if recipe.method.jackknife and fit.use_t:
+        yield "Each test uses the t distribution on its own effective number of clusters."
+    elif fit.use_t:
         yield f"Tests use the t distribution on {count(fit.df_inference)} degrees of freedom."
 
 

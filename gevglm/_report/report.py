@@ -13,7 +13,7 @@ from .._inference.fit import Fit
 from .._resampling.selection import Ranking, leaders
 from .._resampling.validation import Validation
 from .methods import methods
-from .notes import sample_cells
+from .notes import NAMES, sample_cells
 from .plots import calibration as plot_calibration
 from .plots import effects as plot_effects
 from .plots import ranking as plot_ranking
@@ -22,8 +22,11 @@ from .plots.data import in_sample, moments, out_of_sample
 from .plots.links import draw_links
 from .plots.profile import draw_profiles
 from .procedure import holders
+from .tables.column import fit_columns
 from .tables.comparison import coefficient_table, effects_table
 from .tables.fit import findings_table
+from .tables.labels import Labeller
+from .tables.options import Options
 from .tables.resampling import selection_table, validation_tables
 from .verdict import (
     CLEAR_ERRORS,
@@ -59,7 +62,10 @@ def _verdict(verdict: Verdict) -> Iterator[Part]:
 def _facts(fits: Fits, ranking: Ranking | None) -> Table:
     lead = next(iter(fits.values()))
     about = lead.about
-    rows = [["Event", about.response.event], *map(list, sample_cells(lead).items())]
+    rows = [
+        ["Event", about.response.event],
+        *([NAMES[k], n] for k, n in sample_cells(lead).items()),
+    ]
     rate = "Sample event rate" if about.sampling_weights else "Event rate"
     rows.append([rate, percent(float(f"{about.events / about.count:.3g}"))])
     if about.prevalence is not None:
@@ -101,9 +107,11 @@ def _variables(fits: Fits) -> Iterator[Table]:
 def _estimates(fits: Fits) -> Iterator[Part]:
     terms = (term for fit in fits.values() for term in fit.about.design.terms)
     long = [term.name for term in terms if len(term.names) > MOST_LEVELS_IN_SUMMARY]
+    options = Options(omit=tuple(dict.fromkeys(long)))
+    columns = fit_columns(fits, options)
     yield Heading("Coefficients")
-    yield coefficient_table(fits, _ALPHA, omit=list(dict.fromkeys(long)))
-    if table := effects_table(fits):
+    yield coefficient_table(columns, options, Labeller(None, ()))
+    for table in effects_table(columns, options):
         yield Heading("Effects")
         yield table
 

@@ -2,6 +2,7 @@
 
 import pytest
 from numpy.testing import assert_allclose
+from statsmodels.iolib.summary2 import summary_col
 
 import gevglm
 
@@ -32,3 +33,33 @@ def test_marginaleffects(fits):
     theirs = avg_slopes(ModelStatsmodels(fits["GEV-FY"]), variables="x")
     ours = fits["GEV-FY"].marginal_effects().loc["x"]
     assert_allclose([theirs["estimate"][0], theirs["std_error"][0]], ours.iloc[:2], rtol=1e-3)
+
+
+@pytest.fixture
+def estimated(panel):
+    return gevglm.compare("y ~ x + I(x**2) + flag", panel).results["GEV-MLE"]
+
+
+@pytest.mark.parametrize("scale", ["link", "log-odds"])
+def test_summary_col_gets_errors_that_allow_for_the_shape(estimated, scale):
+    own = estimated.coefficients(scale=scale).loc["x"]
+    text = str(summary_col([estimated.for_tables(scale)], stars=True))
+    assert f"{own['estimate']:.4f}" in text and f"({own['std_err']:.4f})" in text
+    assert f"({estimated.bse['x']:.4f})" not in text
+
+
+def test_stargazer_gets_intervals_that_allow_for_the_shape(estimated):
+    table = pytest.importorskip("stargazer.stargazer").Stargazer([estimated.for_tables()])
+    own = estimated.coefficients(scale="log-odds").loc["x"]
+    assert f"({own['std_err']:.3f})" in table.render_latex()
+    table.show_confidence_intervals(True)
+    assert f"({own['lower']:.3f} , {own['upper']:.3f})" in table.render_html()
+
+
+def test_maketables_gets_p_values_that_allow_for_the_shape(estimated):
+    maketables = pytest.importorskip("maketables")
+    latex = maketables.ETable([estimated.for_tables()], coef_fmt="b:.5f (se:.5f) [p:.5f]").make(
+        "tex"
+    )
+    own = estimated.coefficients(scale="log-odds").loc["flag"]
+    assert all(f"{own[key]:.5f}" in latex for key in ("estimate", "std_err", "pvalue"))

@@ -150,7 +150,9 @@ def test_methods_say_what_was_done_and_cite_only_that(symmetric):
     ):
         assert phrase in text
     cited = re.findall(r"\(([A-Z][a-z]+)[^()]* (\d{4})\)", text)
-    assert sorted(cited) == [re.match(r"(\w+).*?(\d{4})", work).groups() for work in references]
+    assert sorted(set(cited)) == [
+        re.match(r"(\w+).*?(\d{4})", work).groups() for work in references
+    ]
 
 
 def without_rows(data):

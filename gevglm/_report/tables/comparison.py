@@ -1,149 +1,164 @@
 """Fits side by side."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from ..._checks.diagnostics import summary_findings
-from ..._common.findings import merged
-from ..._common.words import count, listing, number
-from ..._effects.effects import MOST_LEVELS_IN_SUMMARY, summary_effects
-from ..._fitting.comparison import STATISTICS
-from ..._inference.criteria import measures
-from ..._inference.fit import Fit
-from ..notes import (
-    NAMES,
-    STARS,
-    finding_notes,
-    level,
-    sample_cells,
-    shape_cells,
-    stars,
-    statistic_cell,
-)
-from ..procedure import said_once, table_sentences
+from ..._common.words import listing, number
+from ..._effects.effects import MOST_LEVELS_IN_SUMMARY
+from ..notes import NAMES, UNITS, level
+from ..writers.latex_escape import joined
+from ..writers.summary import Summary
 from ..writers.table import Section, Table
+from .column import Column, column_notes, omitted_terms
+from .labels import Labeller, aligned_names
+from .options import Notes, Options, presented
 
 Rows = list[list[str]]
+#: For each name, a cell and the one beneath it.
+Pairs = Mapping[str, tuple[str, str]]
+
+_COUNTS = ("rows", "nobs", "events", "dropped", *UNITS)
+_CRITERIA = ("imputations", "llf", "aic", "bic", "gic", "brier", "dispersion", "impossible")
 
 
-def _estimate_rows(
-    frames: Sequence[pd.DataFrame], labels: Mapping[str, str], digits: int, starred: bool
-) -> Rows:
-    """Write each estimate over its standard error, from frames with those and the p-value."""
+def paired_rows(columns: Sequence[Pairs]) -> Rows:
+    """Write a row for each name, and a second where any column has a cell beneath."""
     rows = []
-    cells = [{name: values for name, *values in frame.itertuples()} for frame in frames]
-    for name in dict.fromkeys(name for frame in frames for name in frame.index):
-        top, bottom = [labels.get(name, name)], [""]
-        for own in cells:
-            estimate, error, pvalue = own.get(name, [np.nan] * 3)[:3]
-            text = number(estimate, digits) or ("omitted" if name in own else "")
-            top.append(text + stars(pvalue) * starred)
-            bottom.append("" if np.isnan(error) else f"({number(error, digits)})")
-        rows += [top, bottom] if any(bottom) else [top]
+    for name in dict.fromkeys(name for column in columns for name in column):
+        top, bottom = zip(*(column.get(name, ("", "")) for column in columns), strict=True)
+        rows += [[name, *top]] * any(top) + [["", *bottom]] * any(bottom)
     return rows
 
 
-def _coefficients(fit: Fit, omit: Sequence[str]) -> pd.DataFrame:
-    design = fit.about.design
-    values = np.column_stack([fit.estimate.coefficients, fit.errors, fit.pvalue(fit.z)])
-    hidden = [name for term in design.terms if term.name in omit for name in term.names]
-    return pd.DataFrame(values, design.names).drop(hidden)
+def _pair(estimate: float, error: float, stars: str, digits: int) -> tuple[str, str]:
+    below = "" if np.isnan(error) else f"({number(error, digits)})"
+    return (number(estimate, digits) or "omitted") + stars, below
 
 
-def _fact_rows(fits: Mapping[str, Fit], facts: Callable[[Fit], dict[str, str]]) -> Rows:
-    found = [facts(fit) for fit in fits.values()]
-    rows = [
-        [name, *(own.get(name, "") for own in found)] for name in {n: 0 for f in found for n in f}
-    ]
-    return [row for row in rows if any(row[1:])]
+def _with_intervals(columns: Sequence[Column], options: Options) -> list[bool]:
+    """Where ξ is estimated the interval is lopsided, and one standard error cannot convey it."""
+    if options.intervals is not None:
+        return [options.intervals] * len(columns)
+    estimated = [column.lead.shape_estimated for column in columns]
+    if options.scale == "link":
+        return estimated
+    return [options.scale == "odds" or any(estimated)] * len(columns)
 
 
-def _statistics(fit: Fit) -> dict[str, str]:
-    cells = {NAMES[name]: statistic_cell(fit, name) for name in STATISTICS if name != "aicc"}
-    return cells | {"Impossible outcomes": count(measures(fit).impossible)}
+def _coefficient_rows(columns: Sequence[Column], options: Options) -> Rows:
+    designs = [column.design for column in columns]
+    omitted, pairs = omitted_terms(designs, options.omit), []
+    every = zip(columns, aligned_names(designs), _with_intervals(columns, options), strict=True)
+    for place, (column, common, intervals) in enumerate(every):
+        hidden = {n for terms in omitted.values() if (term := terms[place]) for n in term.names}
+        own, limits = {}, column.intervals(options.digits)
+        for row, interval in zip(column.coefficients.itertuples(), limits, strict=True):
+            top, error = _pair(
+                row.estimate, row.std_err, options.starred(row.pvalue), options.digits
+            )
+            if row.Index not in hidden:
+                own[common[row.Index]] = top, interval if intervals else error
+        pairs.append(own)
+    included = [[name, *("yes" if t else "no" for t in terms)] for name, terms in omitted.items()]
+    return paired_rows(pairs) + included
 
 
-def _notes(fits: Mapping[str, Fit], alpha: float, starred: bool) -> list[str]:
-    estimated = any(fit.shape_estimated for fit in fits.values())
-    said = said_once({name: table_sentences(fit) for name, fit in fits.items()})
-    notes = [" ".join(said), STARS * starred]
-    cautions = []
-    if estimated:
-        cautions.append(
-            "Standard errors, in parentheses, are given ξ, so they understate the uncertainty "
-            "in a coefficient's size."
-        )
-    if len({fit.distribution.name + str(fit.xi) for fit in fits.values()}) > 1:
-        cautions.append("Coefficients are on different scales: compare effects, not coefficients.")
-    if not all(fit.settings.likelihood for fit in fits.values()):
-        weighted = any(fit.about.weighted for fit in fits.values())
-        scale = "" if weighted else "; the GIC is on the AIC's scale"
-        cautions.append(f"Fenchel-Young fits have no likelihood{scale}.")
-    findings = merged({name: summary_findings(fit, alpha) for name, fit in fits.items()})
-    return [*notes, " ".join(cautions), *finding_notes(findings)]
+def worth_showing(key: str, cells: Sequence[Mapping[str, str]]) -> bool:
+    if key == "nobs":
+        return any(own["nobs"] != own["rows"] for own in cells)
+    return key != "impossible" or any(own.get(key, "0") != "0" for own in cells)
 
 
-def coefficient_table(
-    fits: Mapping[str, Fit],
-    alpha: float = 0.05,
-    title: str | None = None,
-    labels: Mapping[str, str] | None = None,
-    omit: Sequence[str] = (),
-    digits: int = 3,
-    starred: bool = True,
-) -> Table:
-    labels, every = labels or {}, list(fits.values())
-    frames = [_coefficients(fit, omit) for fit in every]
-    shapes = [shape_cells(fit, alpha) for fit in every]
-    shape_rows = [["ξ", *(cell for cell, _ in shapes)], ["", *(cell for _, cell in shapes)]]
-    if any(fit.shape_estimated for fit in every):
-        shape_rows[0][0] = f"ξ [{level(alpha)} interval]"
-    included = [
-        [labels.get(name, name)]
-        + ["yes" if any(t.name == name for t in fit.about.design.terms) else "no" for fit in every]
-        for name in omit
-    ]
-    statistics = _fact_rows(fits, _statistics)
-    if not any(measures(fit).impossible for fit in every):
-        statistics.pop()
-    if not all(converged := [fit.estimate.solution.converged for fit in every]):
-        statistics.append(["Converged", *("yes" if done else "NO" for done in converged)])
+def _statistic_sections(columns: Sequence[Column], options: Options) -> Iterator[Section]:
+    cells = [column.cells for column in columns]
+    estimated = any(c.lead.shape_estimated and "xi_interval" in c.statistics for c in columns)
+    names = NAMES | {"xi": f"ξ [{level(options.alpha)} interval]" if estimated else "ξ"}
+    groups = [[k for k in keys if worth_showing(k, cells)] for keys in (["xi"], _COUNTS, _CRITERIA)]
+    for keys in groups if options.statistics is None else [list(options.statistics)]:
+        pairs = [
+            {names[key]: (own.get(key, ""), own.get(f"{key}_interval", "")) for key in keys}
+            for own in cells
+        ]
+        yield Section(paired_rows(pairs))
+    if not all(column.converged for column in columns):
+        yield Section([["Converged", *("yes" if c.converged else "NO" for c in columns)]])
+
+
+def _layout(columns: Sequence[Column], options: Options) -> str:
+    kinds = ["Standard errors in parentheses", f"{level(options.alpha)} intervals in brackets"]
+    return "; ".join(kinds[kind] for kind in sorted(set(_with_intervals(columns, options)))) + "."
+
+
+def _cautions(columns: Sequence[Column], options: Options) -> Iterator[str]:
+    fits = [column.lead for column in columns]
+    chosen = options.statistics
+    if chosen is not None and not {"llf", "aic", "aicc", "bic", "gic", "brier"} & set(chosen):
+        return
+    if len({(f.about.response.event, f.about.rows, f.about.events) for f in fits}) > 1:
+        yield "The outcomes or rows differ, so measures of fit cannot be compared across columns."
+    elif any(not c.lead.settings.likelihood and "gic" in c.statistics for c in columns):
+        scale = "" if any(f.about.weighted for f in fits) else "; the GIC is on the AIC's scale"
+        yield f"Fenchel-Young fits have no likelihood{scale}."
+
+
+def coefficient_table(by_name: Mapping[str, Column], options: Options, label: Labeller) -> Table:
+    columns = list(by_name.values())
+    responses = [column.lead.about.response for column in columns]
+    events = [r.event if label.word(r.name) == r.name else label.word(r.name) for r in responses]
+    several = len(set(events)) > 1
     sections = [
-        Section(_estimate_rows(frames, labels, digits, starred) + included),
-        Section(shape_rows if any(shape_rows[0][1:]) else []),
-        Section(_fact_rows(fits, sample_cells)),
-        Section(statistics),
+        Section([["Event", *events]] * several),
+        Section(_coefficient_rows(columns, options)),
+        *_statistic_sections(columns, options),
     ]
-    title = title or f"Models of {every[0].about.response.event}"
-    return Table(title, ["", *fits], sections, _notes(fits, alpha, starred))
+    notes = column_notes(
+        by_name, options, label, _layout(columns, options), _cautions(columns, options)
+    )
+    title = "Models" if several else joined(["Models of ", events[0]])
+    return Table(title, ["", *by_name], [section for section in sections if section.rows], notes)
 
 
 def effects_table(
-    fits: Mapping[str, Fit],
-    labels: Mapping[str, str] | None = None,
-    digits: int = 3,
-    starred: bool = True,
-) -> Table | None:
-    """Show the average marginal effects; None if the fits have no variables."""
-    found = [summary_effects(fit) for fit in fits.values()]
-    labels = dict(labels or {})
-    for name in (name for frame, _ in found for name in frame.index):
-        variable, colon, contrast = name.partition(": ")
-        labels.setdefault(name, labels.get(variable, variable) + colon + contrast)
-    rows = _estimate_rows([frame for frame, _ in found], labels, digits + 1, starred)
-    if not rows:
-        return None
-    notes = [
-        "The change in probability per unit of a number, from 0 to 1 of an indicator, or between "
-        "the values named, averaged over the rows."
+    columns: Mapping[str, Column], options: Options, points: bool = False
+) -> list[Table]:
+    """Show the average marginal effects, if there are any, perhaps in percentage `points`."""
+    found = [column.effects() for column in columns.values()]
+    factor, digits = (100, options.digits) if points else (1, options.digits + 1)
+    pairs = [
+        {
+            row.Index: _pair(
+                factor * row.estimate, factor * row.std_err, options.starred(row.pvalue), digits
+            )
+            for row in frame.itertuples()
+        }
+        for frame, _ in found
     ]
-    if any(fit.shape_estimated for fit in fits.values()):
-        notes[0] += " Standard errors allow for estimating ξ."
+    notes = [
+        f"The change in probability{', in percentage points,' * points} per unit of a number, from "
+        "0 to 1 of an indicator, or between the values named, averaged over the rows. Standard "
+        "errors are in parentheses"
+        f"{', and allow for estimating ξ' * any(c.lead.shape_estimated for c in columns.values())}."
+        f" {options.star_note}".rstrip()
+    ]
     if left_out := list(dict.fromkeys(name for _, names in found for name in names)):
         notes.append(
             f"Not shown: {listing(left_out)}, for having over {MOST_LEVELS_IN_SUMMARY} levels or "
             "a term that depends on other rows."
         )
-    return Table("Average marginal effects", ["", *fits], [Section(rows)], notes)
+    rows = paired_rows(pairs)
+    return [Table("Average marginal effects", ["", *columns], [Section(rows)], notes)] * bool(rows)
+
+
+def side_by_side(
+    columns: Mapping[str, Column],
+    options: Options,
+    title: str | None,
+    labels: Mapping[Any, str] | None,
+    notes: Notes,
+) -> Summary:
+    label = Labeller(labels, [column.design for column in columns.values()])
+    effects = effects_table(columns, options) if options.effects else []
+    tables = [coefficient_table(columns, options, label), *effects]
+    return presented(tables, label, title=title, notes=notes)

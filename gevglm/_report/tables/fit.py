@@ -1,59 +1,41 @@
 """The tables of one fit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..._checks.diagnostics import summary_findings
 from ..._common.findings import Finding
 from ..._common.words import number, p_value
-from ..._inference.criteria import mean_loss, measures
 from ..._inference.fit import Fit
-from ..._inference.profile import (
-    criterion_name,
-    is_irregular,
-    profile_limits,
-    profile_table,
-    shape_findings,
-)
-from ..notes import (
-    NAMES,
-    finding_notes,
-    fixed,
-    interval,
-    level,
-    sample_cells,
-    shape_cells,
-    statistic_cell,
-)
-from ..procedure import table_sentences
+from ..._inference.profile import criterion_name, is_irregular, profile_table, shape_findings
+from ..notes import NAMES, finding_notes, fixed, interval, level, shape_cells
+from ..writers.latex_escape import joined
+from ..writers.summary import Summary
 from ..writers.table import Section, Table
+from .column import Column, column_notes, fit_column, omitted_terms
+from .comparison import effects_table, worth_showing
+from .labels import Labeller
+from .options import Notes, Options, presented
 
 
-def link_name(fit: Fit) -> str:
-    name = fit.distribution.name
-    return name if fit.xi is None or fit.shape_estimated else f"{name}, ξ = {fit.xi:g}"
-
-
-def fit_facts(fit: Fit, alpha: float = 0.05) -> dict[str, str]:
+def _facts(column: Column, options: Options) -> dict[str, str]:
+    fit, cells = column.lead, column.cells
+    link = fit.distribution.name
     facts = {
         "Event": fit.about.response.event,
         "Estimator": "maximum likelihood" if fit.settings.likelihood else "Fenchel-Young",
-        "Link": link_name(fit),
+        "Link": link if fit.xi is None or fit.shape_estimated else f"{link}, ξ = {fit.xi:g}",
     }
-    if fit.shape_estimated:
-        facts[f"ξ, {level(alpha)} interval"] = " ".join(shape_cells(fit, alpha))
+    keys = options.statistics
+    if keys is None:
+        keys = tuple(key for key in cells if key != "aicc" and worth_showing(key, [cells]))
+    if fit.shape_estimated and "xi" in keys:
+        facts[f"ξ, {level(options.alpha)} interval"] = f"{cells['xi']} {cells['xi_interval']}"
     facts["Standard errors"] = fit.choice.description
-    facts["Converged"] = "yes" if fit.estimate.solution.converged else "NO"
-    facts |= sample_cells(fit)
-    facts |= {NAMES[name]: statistic_cell(fit, name) for name in ("llf", "aic", "bic", "gic")}
-    if not fit.settings.likelihood and np.isfinite(mean_loss(fit)):
-        facts["Mean loss"] = number(mean_loss(fit), 5)
-    facts[NAMES["brier"]] = statistic_cell(fit, "brier")
-    if measures(fit).impossible:
-        facts["Impossible outcomes"] = f"{measures(fit).impossible:,}"
-    return {name: value for name, value in facts.items() if value}
+    facts["Converged"] = "yes" if column.converged else "NO"
+    return facts | {NAMES[key]: cells[key] for key in keys if key in NAMES and cells.get(key)}
 
 
 def _two_columns(title: str, facts: dict[str, str]) -> Table:
@@ -62,52 +44,81 @@ def _two_columns(title: str, facts: dict[str, str]) -> Table:
     return Table(title, (), [Section(rows)], prose=True)
 
 
-def fit_notes(fit: Fit, alpha: float) -> list[str]:
-    return [" ".join(table_sentences(fit)), *finding_notes(summary_findings(fit, alpha))]
-
-
-def summary_tables(
-    fit: Fit, alpha: float, title: str | None, yname: str | None, names: Sequence[str]
-) -> list[Table]:
+def _coefficient_table(
+    column: Column, options: Options, label: Labeller, names: Sequence[str]
+) -> Table:
+    fit, frame, digits = column.lead, column.coefficients, options.digits
     letter = "t" if fit.use_t else "z"
-    header = ["", "coef", "std err", letter, f"P>|{letter}|", f"{level(alpha)} interval"]
-    columns = (
-        names,
-        fit.estimate.coefficients,
-        fit.errors,
-        fit.z,
-        fit.pvalue(fit.z),
-        fit.limits(alpha),
+    cells = {
+        "": names,
+        "odds ratio" if options.scale == "odds" else "coef": [
+            (number(row.estimate, digits) or "omitted") + options.starred(row.pvalue)
+            for row in frame.itertuples()
+        ],
+        "std err": [number(error, digits) for error in frame["std_err"]],
+    }
+    # Only in a Wald test is the p-value that of the estimate over its standard error.
+    if column.method != "wald" or options.scale == "odds":
+        cells["p-value"] = list(map(p_value, frame["pvalue"]))
+    else:
+        cells[letter] = [fixed(z, 2) for z in frame["estimate"] / frame["std_err"]]
+        cells[f"P>|{letter}|"] = list(map(p_value, frame["pvalue"]))
+    kind = "interval" if column.method == "wald" else "profile"
+    cells[f"{level(options.alpha)} {kind}"] = column.intervals(min(digits, max(digits - 1, 3)))
+    omitted = omitted_terms([column.design], options.omit)
+    hidden = frame.index.isin([n for (term,) in omitted.values() if term for n in term.names])
+    rows = [list(row) for *row, hide in zip(*cells.values(), hidden, strict=True) if not hide]
+    notes = column_notes({fit.label: column}, options, label)
+    return Table("", list(cells), [Section(rows + [[name, "yes"] for name in omitted])], notes)
+
+
+def fit_summary(
+    fit: Fit,
+    options: Options,
+    yname: str | None,
+    xname: Sequence[str] | None,
+    title: str | None,
+    labels: Mapping[Any, str] | None,
+    notes: Notes,
+    frames: bool = False,
+) -> Summary:
+    """Return the facts and the coefficients; with `frames`, ``tables`` holds DataFrames."""
+    column, label = (
+        fit_column(fit, options.scale, options.alpha),
+        Labeller(labels, [fit.about.design]),
     )
-    rows = [
-        [
-            name,
-            number(b, 4) or "omitted",
-            number(error, 4),
-            fixed(z, 2),
-            p_value(p),
-            interval(*ends),
-        ]
-        for name, b, error, z, p, ends in zip(*columns, strict=True)
-    ]
-    notes = fit_notes(fit, alpha)
-    if fit.shape_estimated:
-        header[-1:] = [f"{level(alpha)} given ξ", f"{level(alpha)} profile"]
-        found = profile_limits(fit, alpha)
-        for row, ends, cut in zip(rows, found.limits, found.cut_short, strict=True):
-            lower, upper = (
-                number(end) + "†" * c for end, c in zip(ends, cut.tolist(), strict=True)
-            )
-            row.append(f"[{lower}, {upper}]" if lower and upper else "")
-        note = (
-            "Standard errors, tests and the first interval are given ξ. The profile interval "
-            "allows for estimating ξ: report it for the size of a coefficient."
+    names = list(column.coefficients.index if xname is None else xname)
+    if len(names) != len(column.coefficients):
+        raise ValueError(
+            f"xname has {len(names)} names for {len(column.coefficients)} coefficients."
         )
-        if found.cut_short.any():
-            note += " † The search range for ξ cut this limit short."
-        notes.insert(0, note)
-    title = title or f"{fit.label}: {yname or fit.about.response.name}"
-    return [_two_columns(title, fit_facts(fit, alpha)), Table("", header, [Section(rows)], notes)]
+    heading = joined([label(fit.label), yname or label.word(fit.about.response.name)], ": ")
+    tables = [
+        _two_columns(heading, _facts(column, options)),
+        _coefficient_table(column, options, label, names),
+        *(effects_table({fit.label: column}, options) if options.effects else ()),
+    ]
+    summary = presented(tables, label, title=title, notes=notes)
+    if frames:
+        estimates = _statsmodels_frame(column, options, list(map(label, names)))
+        summary.tables[:2] = summary.tables[0].to_frame(), estimates
+    return summary
+
+
+def _statsmodels_frame(column: Column, options: Options, names: Sequence[str]) -> pd.DataFrame:
+    """Lay the coefficients out as the second table of statsmodels' ``summary2``."""
+    fit, frame, tail = column.lead, column.coefficients, options.alpha / 2
+    errors = fit.errors[fit.about.design.ordinary] if options.scale == "link" else frame["std_err"]
+    letter = "t" if fit.use_t else "z"
+    values = {
+        "Coef.": frame["estimate"],
+        "Std.Err.": errors,
+        letter: frame["estimate"] / errors * (np.nan if options.scale == "odds" else 1),
+        f"P>|{letter}|": frame["pvalue"],
+        f"[{tail:g}": frame["lower"],
+        f"{1 - tail:g}]": frame["upper"],
+    }
+    return pd.DataFrame(values).set_axis(list(names))
 
 
 def profile_summary(fit: Fit, alpha: float) -> Table:
@@ -138,7 +149,7 @@ def profile_summary(fit: Fit, alpha: float) -> Table:
     notes = [
         f"ξ = {estimate}; {level(alpha)} interval: {limits}.",
         f"The statistic is {test}. Standard errors: {fit.choice.description}.",
-        *(str(finding) for finding in shape_findings(fit, alpha) if finding.level != "ok"),
+        *finding_notes(shape_findings(fit, alpha)),
     ]
     return Table(f"Profile over ξ: {fit.label}", header, [Section(rows)], notes)
 

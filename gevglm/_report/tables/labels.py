@@ -10,7 +10,6 @@ from ..._common.alerts import warn
 from ..._common.findings import Kind
 from ..._common.words import suggestion
 from ..._formula.design import Design, Factor
-from ..._formula.syntax import tree_of
 from ..writers.latex_escape import joined
 
 #: A factor's code, and the suffix of one of its columns, as in ("C(kind)", "[T.wet]").
@@ -76,6 +75,14 @@ class Labeller:
         self._known.add(str(name))
         return self._labels.get(str(name), str(name))
 
+    def within(self, sentence: str) -> str:
+        """Label the names in a sentence, but for any that could be plain words."""
+        texts = {name: text for name, text in (self._built | self._labels).items() if text != name}
+        names = sorted((n for n in texts if re.search(r"[\[(_:]", n) and n in sentence), key=len)
+        pattern = rf"(?<![\w:(])({'|'.join(map(re.escape, reversed(names)))})(?![\w\[]|:\S)"
+        parts = re.split(pattern, sentence) if names else [sentence]
+        return joined([texts[part] if k % 2 else part for k, part in enumerate(parts)])
+
     def warn_of_typos(self) -> None:
         unknown = (name for name in self._labels if name not in self._known)
         warn(_UNKNOWN(name=n, hint=suggestion(n, self._known).strip()) for n in unknown)
@@ -117,7 +124,7 @@ class Labeller:
             return self.word(code)
         if expression.bare or expression.bare_factor:
             return self.word(columns[0])
-        tree = tree_of(code)
+        tree = ast.parse(code, mode="eval").body
         if isinstance(tree, ast.Call) and tree.args and _callee(code) in ("I", *_COLUMN_WORDS):
             tree = tree.args[0]
         # Variables are hidden behind marks while the rest is typeset.
@@ -145,7 +152,7 @@ class Labeller:
 
 
 def _callee(code: str) -> str:
-    tree = tree_of(code)
+    tree = ast.parse(code, mode="eval").body
     return getattr(tree.func, "id", "") if isinstance(tree, ast.Call) else ""
 
 

@@ -9,10 +9,12 @@ import numpy as np
 
 from ..._common.arguments import checked_alpha, flag, one_of, whole_number
 from ..._formula.design import Design
+from ..._inference.coefficients import SCALES
 from ..notes import NAMES, UNITS
 from ..writers.cells import is_numeric
 from ..writers.summary import Summary
 from ..writers.table import Section, Table
+from ..writers.text import Advised
 from .labels import Labeller
 
 Notes = bool | str | Sequence[str | bool]
@@ -35,6 +37,8 @@ class Options:
     statistics: tuple[str, ...] | None = None
     effects: bool = True
     intervals: bool | None = None
+    #: Whether the notes hold every finding, or only the warnings.
+    findings: bool = True
 
     @classmethod
     def of(
@@ -50,7 +54,7 @@ class Options:
     ) -> "Options":
         return cls(
             checked_alpha(alpha),
-            scale,
+            one_of("scale", scale, SCALES),
             _several(omit),
             whole_number("digits", digits, 0),
             _star_levels(stars),
@@ -87,8 +91,20 @@ def _star_levels(stars: Any) -> tuple[float, ...]:
 def _statistics(names: Iterable[Any]) -> tuple[str, ...]:
     printed = {NAMES[key]: key for key in STATISTICS if key in NAMES} | {"N": "nobs", "ξ": "xi"}
     keys = (one_of("statistics", printed.get(name, name), STATISTICS) for name in names)
-    units = ("clusters", *UNITS.values())
-    return tuple({each: 0 for key in keys for each in (units if key == "clusters" else [key])})
+    return tuple({each: 0 for key in keys for each in (UNITS if key == "clusters" else [key])})
+
+
+def relabelled(table: Table, label: Labeller) -> Table:
+    def cells(row: Sequence[str]) -> list[str]:
+        return [cell if k and is_numeric(cell) else label(cell) for k, cell in enumerate(row)]
+
+    sections = [Section(list(map(cells, s.rows)), label(s.heading)) for s in table.sections]
+    notes = [
+        Advised(label.within(note.message), note.advice) if isinstance(note, Advised) else note
+        for note in table.notes
+    ]
+    header = list(map(label, table.header))
+    return Table(label(table.title), header, sections, notes, table.prose)
 
 
 def presented(
@@ -105,19 +121,11 @@ def presented(
     if not all(isinstance(note, str | bool) for note in wanted):
         raise TypeError(f"notes must be True, False, a text or a list of texts, not {notes!r}.")
 
-    def cells(row: Sequence[str]) -> list[str]:
-        return [
-            cell if place and is_numeric(cell) else label(cell) for place, cell in enumerate(row)
-        ]
-
-    shown = []
-    for table in tables:
+    shown: list[Table] = []
+    for table in (relabelled(table, label) for table in tables):
         own: list[str] = []
         for note in wanted:
             own += table.notes if note is True else [note] if note and not shown else []
-        sections = [Section(list(map(cells, s.rows)), label(s.heading)) for s in table.sections]
-        heading = title if title and not shown else label(table.title)
-        header = cells(table.header)
-        shown.append(replace(table, title=heading, header=header, sections=sections, notes=own))
+        shown.append(replace(table, title=title if title and not shown else table.title, notes=own))
     label.warn_of_typos()
     return Summary(shown)

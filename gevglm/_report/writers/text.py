@@ -32,8 +32,9 @@ class Advised(str):
     """A note with advice on what to type. Paper shows `message` alone."""
 
     message: str
+    advice: str
 
     def __new__(cls, message: str, advice: str = "") -> "Advised":
         note = super().__new__(cls, f"{message} {advice}".strip())
-        note.message = message
+        note.message, note.advice = message, advice
         return note

@@ -137,7 +137,7 @@ def _grid(document: Any, table: Table, columns: Sequence[Column], size: int) -> 
         if kind == "heading":
             row.cells[0].merge(row.cells[-1])
         for place, (cell, text) in enumerate(zip(row.cells, cells, strict=False)):
-            _borders(cell, rules, kind)
+            _borders(cell, rules, low=kind == "header" or not table.prose)
             paragraph = cell.paragraphs[0]
             paragraph._p.style = style  # by id: looking the name up for each cell is slow
             paragraph.paragraph_format.keep_with_next = keep or None
@@ -146,13 +146,13 @@ def _grid(document: Any, table: Table, columns: Sequence[Column], size: int) -> 
             _align(paragraph, "" if kind == "header" else text, columns[place], size)
 
 
-def _borders(cell: Any, rules: dict[str, int], kind: str) -> None:
+def _borders(cell: Any, rules: dict[str, int], low: bool) -> None:
     properties = cell._tc.get_or_add_tcPr()
     if rules:
         borders = _add(properties, "tcBorders")
         for side, eighths in rules.items():
             _add(borders, side, val="single", sz=eighths, color="auto")
-    if kind == "header":
+    if low:
         _add(properties, "vAlign", val="bottom")
 
 

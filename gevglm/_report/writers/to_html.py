@@ -32,7 +32,7 @@ div.gevglm table.gevglm .first { border-top: 2px solid; }
 div.gevglm table.gevglm tbody:last-of-type { border-bottom: 2px solid; }
 div.gevglm table.gevglm .heading th { font-style: italic; }
 div.gevglm table.gevglm :is(.keep, .heading) { break-after: avoid; }
-div.gevglm table.gevglm .keep > * { padding-bottom: 0; }
+div.gevglm table.gevglm .keep > * { padding-bottom: 0; vertical-align: bottom; }
 div.gevglm table.gevglm .keep + tr > * { padding-top: 0; }
 div.gevglm table.gevglm tfoot { display: table-row-group; break-before: avoid; }
 div.gevglm table.gevglm tfoot td { max-width: 0; padding-top: .4em; font-size: .88em;

@@ -44,7 +44,7 @@ def fragment(tables: Sequence[Table], label: str | None = None) -> str:
 def tabular(table: Table) -> str:
     """Return one unbroken table without its title, for a float of the user's own."""
     (panel,) = fit(tidy(table, _clean), _measure, math.inf, _GAP, wrap_at=9)
-    sizing, specs = _frame(panel)
+    sizing, specs = _frame(panel, _GAP)
     lines = [*sizing, rf"\begin{{tabular}}{specs}", *_header(panel), *_body(panel)]
     return _defined("\n".join([*lines, r"\end{tabular}\endgroup"]))
 
@@ -108,10 +108,9 @@ def _measure(text: str) -> float:
     return 1.04 * max(printed_ems(text), printed_ems(signs(text)))
 
 
-def _frame(panel: Panel) -> tuple[list[str], str]:
+def _frame(panel: Panel, gap: float) -> tuple[list[str], str]:
     """Return the lines that size a table, which open a group, and its column specification."""
     table, columns = panel.table, panel.columns
-    gap = 1.5 if span(columns, 1.5) <= 34 else _GAP
     # The widest column of text takes up whatever the line leaves.
     elastic = max((column for column in columns if not column.split), key=lambda c: c.width)
     rest = span(columns, gap) - elastic.width
@@ -122,6 +121,8 @@ def _frame(panel: Panel) -> tuple[list[str], str]:
         _spec(column, rf"\dimexpr\tablewidth-{rest:.2f}em\relax" if column is elastic else "")
         for column in columns
     ]
+    if any(not row[0] for row in table.rows):  # an estimate stays just above its error
+        specs[0] = specs[0].replace("}p{", "}b{")
     lines = [
         r"\begingroup",
         "% Shrink the type until the table fits the line.",
@@ -134,7 +135,8 @@ def _frame(panel: Panel) -> tuple[list[str], str]:
 
 
 def _panel(panel: Panel, first: bool, label: str | None) -> str:
-    table, (lines, specs) = panel.table, _frame(panel)
+    table = panel.table
+    lines, specs = _frame(panel, 1.5 if span(panel.columns, 1.5) <= 34 else _GAP)
     lines.append(r"\setlength{\LTcapwidth}{\tablewidth}")
     lines.append(_room(len(table.rows) + 7 if len(table.rows) <= 15 else 10))
     if not (first and table.title):  # longtable counts a table even without a caption

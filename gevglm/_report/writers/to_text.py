@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
-from .cells import clean, joints, tidy
+from .cells import clean, joints, keeps_next, tidy
 from .layout import Column, Panel, characters, fit, span
 from .table import Table
 
@@ -40,8 +40,10 @@ def _panel(panel: Panel) -> str:
 
     blocks = [_row(table.header, columns, gap, header=True)] if table.header else []
     for section in table.sections:
-        heading = _wrap(section.heading, width) if section.heading else []
-        blocks.append(heading + [line for row in section.rows for line in _row(row, columns, gap)])
+        block = _wrap(section.heading, width) if section.heading else []
+        for index, row in enumerate(section.rows):
+            block += _row(row, columns, gap, low=keeps_next(section.rows, index))
+        blocks.append(block)
     lines = [*(_wrap(table.title, width) if table.title else []), "=" * width]
     for index, block in enumerate(blocks):
         lines += ["-" * width, *block] if index else block
@@ -52,7 +54,7 @@ def _panel(panel: Panel) -> str:
 
 
 def _row(
-    row: Sequence[str], columns: Sequence[Column], gap: int, header: bool = False
+    row: Sequence[str], columns: Sequence[Column], gap: int, header: bool = False, low: bool = False
 ) -> list[str]:
     cells = []
     for index, (cell, column) in enumerate(zip(row, columns, strict=True)):
@@ -64,7 +66,7 @@ def _row(
         else:
             lines = _wrap(cell, width, indent="" if index else "  ")
         cells.append(lines)
-    if header:  # headings rest on the rule
+    if header or low:  # headings rest on the rule, and estimates on their errors
         height = max(map(len, cells))
         cells = [[""] * (height - len(lines)) + lines for lines in cells]
     return [
