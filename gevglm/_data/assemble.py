@@ -9,6 +9,7 @@ from .._common.arrays import Array
 from .._common.errors import DataError
 from .._common.findings import Finding, Kind
 from .._formula.design import Design
+from .._formula.expression import Expression
 from .._formula.limits import LARGEST, SMALLEST
 from .._solver.blocks import Sums, Totals, block_totals
 from .._solver.outliers import column_range
@@ -71,6 +72,7 @@ class Plan:
     rows: int
     dropped: int
     findings: Sequence[Finding] = ()
+    left: tuple[Expression, ...] = ()
 
     def describe(self, sums: Sums) -> tuple[About, tuple[float, float] | None]:
         """Return the sample's description and its `Part.outcome_factors`, from its `census`."""
@@ -94,8 +96,11 @@ class Plan:
             extras=extras.sources,
             prevalence=extras.prevalence,
             findings=(*self.findings, *[FRACTIONAL_COUNTS(rows=fractional)][:fractional]),
+            case_control=extras.case_control,
+            left=self.left,
         )
-        return about, _outcome_factors(totals, about) if about.sampling_weights else None
+        scaled = extras.prevalence is not None or "sample_weights" in extras.given
+        return about, _outcome_factors(totals, about) if scaled else None
 
     def in_memory(self, part: Part, extent: Array, source: Source) -> MemorySample:
         about, factors = self.describe(census(part, extent, self.design, source))

@@ -50,6 +50,6 @@ class OneFrame:
         rows, design = self.rows, plan.design
         x = design.fill(rows.encoded(design), len(rows), design.terms)
         sample = plan.in_memory(rows.part(x, plan.response), column_range(x), rows.source)
-        left = [name for code in self.reader.left for name in self.reader.expressions[code].columns]
+        left = [name for expression in plan.left for name in expression.columns]
         sample.used = (*left, *design.variables)
         return sample

@@ -17,7 +17,6 @@ from .._formula import syntax
 from .._formula.expression import Expression, read_expression
 from .._formula.formula import Formula
 from .._formula.limits import MAX_COLUMNS, check_together, check_widths, term_widths
-from .._formula.transforms import Transform
 from .._solver.blocks import Sums
 from .assemble import Plan, check_infinite
 from .frames import Frames, OneFrame
@@ -40,6 +39,7 @@ def read_samples(
     frames, dtypes = _open(formulas, data, extras, caller)
     codes = {code: 0 for formula in formulas for code in formula.codes}
     right = [frames.reader.expressions[code] for code in codes]
+    left = tuple(frames.reader.expressions[code] for code in frames.reader.left)
     with frames.progress():
         lost, seen, outcomes = _survey(frames, [e for e in right if not e.stateful])
         all_rows, rows, _, undefined = lost
@@ -47,7 +47,7 @@ def read_samples(
         held = rows if frames.whole else 1
         if stateful := [expression for expression in right if expression.stateful]:
             _check_sizes(formulas, right, seen, held)  # a spline alone may take all the memory
-            seen |= _survey(frames, frames.each(partial(_learn, frames), stateful))[1]
+            seen |= _survey(frames, frames.each(partial(_learn, frames, response), stateful))[1]
 
         trials = rows if response.kind == "binary" else 0
         factors, findings = {}, {}
@@ -63,7 +63,7 @@ def read_samples(
         def sample(formula: Formula) -> Sample:
             found = [*dropped, *(one for code in formula.codes for one in findings[code])]
             design = make_design(formula, factors, seen)
-            return frames.encode(Plan(design, response, extras, rows, all_rows - rows, found))
+            return frames.encode(Plan(design, response, extras, rows, all_rows - rows, found, left))
 
         return frames.each(sample, formulas)
 
@@ -163,12 +163,12 @@ def _check_sizes(
     check_together([sum(own.values()) for own in widths], rows)
 
 
-def _learn(frames: Frames, expression: Expression) -> Expression:
+def _learn(frames: Frames, response: Response, expression: Expression) -> Expression:
     """Return the expression with its transforms learnt, the innermost first."""
     for key in expression.calls:
-        total = partial(_total, frames, expression, key)
+        total = partial(_total, frames, response, expression, key)
         try:
-            moments, (call, *_) = total(Transform.glance)
+            moments, (call, *_) = total(lambda call: call.glance())
             state = call.learn(moments, total)
             with np.errstate(all="ignore"):
                 call.apply(state)  # bad options are no fault of any one partition
@@ -182,7 +182,11 @@ def _learn(frames: Frames, expression: Expression) -> Expression:
 
 
 def _total(
-    frames: Frames, expression: Expression, key: str, function: Callable[[Any], Sums]
+    frames: Frames,
+    response: Response,
+    expression: Expression,
+    key: str,
+    function: Callable[[Any], Sums],
 ) -> Sums:
     def on_partition(rows: Usable) -> Sums:
         call = expression.call(key, rows.columns)
@@ -194,6 +198,7 @@ def _total(
                 f"In {expression.code}, {argument} is undefined in "
                 f"{rows.source.named(np.isnan(call.matrix).any(1))}. Correct or drop them first."
             )
+        call.count = rows.count(response)
         return function(call)
 
     return frames.sum(on_partition)[1]

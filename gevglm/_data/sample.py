@@ -16,7 +16,7 @@ from .._common.findings import Finding, Kind
 from .._common.words import named_rows, shown
 from .._formula.columns import plain
 from .._formula.design import Design
-from .._formula.expression import Columns
+from .._formula.expression import Columns, Expression
 from .._solver.blocks import Block, MemoryRows, Rows, Sums
 from .._solver.outliers import column_range
 from .keys import key_column
@@ -46,6 +46,10 @@ class Part:
     effort: Array | None = None
     codes: Array | None = None
     loadings: Array | None = None
+    #: A grouped row's trials, without its frequency.
+    trials: Array | None = None
+    #: Set where the rows were asked for with `Cells`.
+    cell: Array | None = None
 
     def take(self, rows: Array | slice) -> "Part":
         arrays = {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
@@ -63,7 +67,7 @@ class Part:
             self.offset,
             self.count,
             self.importance,
-            cell,
+            self.cell if cell is None else cell,
             self.effort,
             self.codes,
             self.loadings,
@@ -106,10 +110,15 @@ class About:
     labelled: bool = True
     #: Whether the user named the columns, so that new ones are matched by name.
     named: bool = True
+    #: How a sample with a known prevalence is fitted: by "weights", or with a "prior" correction.
+    case_control: str = "weights"
+    #: How a formula makes its response from columns.
+    left: tuple[Expression, ...] = ()
 
     @property
     def sampling_weights(self) -> bool:
-        return self.prevalence is not None or "sample_weights" in self.extras
+        by_outcome = self.prevalence is not None and self.case_control == "weights"
+        return by_outcome or "sample_weights" in self.extras
 
     @property
     def weighted(self) -> bool:
@@ -133,11 +142,16 @@ class Sample(ABC):
     #: Columns of the data that the model or a covariance reads; a saved fit keeps no others.
     used: tuple[str, ...] = ()
 
+    @property
+    @abstractmethod
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """The least and the greatest value of each numeric variable."""
+
     @abstractmethod
     def rows(self, cells: Cells | None = None) -> Rows: ...
 
     @abstractmethod
-    def sum(self, function: Callable[[Part, Columns], Sums]) -> Sums:
+    def sum(self, function: Callable[[Part, Columns], Sums], cells: Cells | None = None) -> Sums:
         """Add up `function` over parts of the sample, each with its raw variables."""
 
     @abstractmethod
@@ -205,6 +219,11 @@ class Sample(ABC):
         return sample
 
 
+def variable_ranges(design: Design, columns: Columns) -> dict[str, tuple[float, float]]:
+    numeric = (name for name in design.variables if columns[name].dtype.kind in "if")
+    return {name: (float(columns[name].min()), float(columns[name].max())) for name in numeric}
+
+
 def row_digest(index: pd.Index, part: Part) -> int:
     """Hash rows so that the sum over parts does not depend on their order."""
     weight = np.ones(len(part.y)) if part.weight is None else part.weight
@@ -236,15 +255,20 @@ class MemorySample(Sample):
         return {name: plain(self.source.column(name), name) for name in design.variables}
 
     @cached_property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        return variable_ranges(self.about.design, self.variables)
+
+    @cached_property
     def _rows(self) -> MemoryRows:
         return MemoryRows.of(self.part.block())
 
     def rows(self, cells: Cells | None = None) -> MemoryRows:
         return self._rows if cells is None else MemoryRows.of(self.part.block(cells.codes))
 
-    def sum(self, function: Callable[[Part, Columns], Sums]) -> Sums:
+    def sum(self, function: Callable[[Part, Columns], Sums], cells: Cells | None = None) -> Sums:
+        part = self.part if cells is None else replace(self.part, cell=cells.codes)
         with np.errstate(all="ignore"):
-            return function(self.part, self.variables)
+            return function(part, self.variables)
 
     def keys(self, given: Any, role: str) -> list[tuple[str, pd.Series]]:
         keys = self.source.several(given, role)

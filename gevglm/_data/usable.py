@@ -100,25 +100,29 @@ class Usable:
             empty |= idle
         return empty
 
+    def trials(self, response: Response) -> Array | None:
+        if response.kind != "counts":
+            return self.extras["var_weights"] if response.kind == "proportion" else None
+        counts = self._counts()
+        if (wrong := ~((counts >= 0) & (counts <= LARGEST)).all(axis=0)).any():
+            raise DataError(
+                f"{response.name} must be counts of successes and of failures, but is negative "
+                f"or infinite in {self.source.named(wrong)}."
+            )
+        return counts.sum(axis=0)
+
+    def count(self, response: Response) -> Array | None:
+        """Return the observations that each row stands for."""
+        return product(self.trials(response), self.extras.get("freq_weights"))
+
     def part(self, x: Array, response: Response) -> Part:
-        extras = self.extras
-        trials, precision = None, extras.get("var_weights")
-        if response.kind == "counts":
-            counts = self._counts()
-            if (wrong := ~((counts >= 0) & (counts <= LARGEST)).all(axis=0)).any():
-                raise DataError(
-                    f"{response.name} must be counts of successes and of failures, but is negative "
-                    f"or infinite in {self.source.named(wrong)}."
-                )
-            trials = counts.sum(axis=0)
-            y = counts[0] / trials
-        else:
-            y = response.outcome(self.left[0])
-            if response.kind == "proportion":
-                trials, precision = precision, None
-        count = product(trials, extras.get("freq_weights"))
-        importance = product(precision, extras.get("sample_weights"))
-        return Part(x, y, extras.get("offset"), count, importance, effort=extras.get("exposure"))
+        given, trials = self.extras.get, self.trials(response)
+        y = self._counts()[0] / trials if len(self.left) == 2 else response.outcome(self.left[0])
+        precision = None if response.kind == "proportion" else given("var_weights")
+        count, importance = self.count(response), product(precision, given("sample_weights"))
+        return Part(
+            x, y, given("offset"), count, importance, effort=given("exposure"), trials=trials
+        )
 
 
 def no_rows_left(rows: int, gaps: Counter[str]) -> DataError:

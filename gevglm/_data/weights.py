@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._common.arguments import one_of
 from .._common.arrays import Array
 from .._common.errors import DataError
 from .._formula.columns import numbers
@@ -26,6 +27,7 @@ class Extras:
     prevalence: float | None = None
     event: Any = None
     missing: str = "drop"
+    case_control: str = "weights"
 
     @classmethod
     def of(
@@ -38,6 +40,7 @@ class Extras:
         event: Any = None,
         missing: str = "drop",
         exposure: Any = None,
+        case_control: str = "weights",
     ) -> "Extras":
         if prevalence is not None and not (
             isinstance(prevalence, Real) and 0 < float(prevalence) < 1
@@ -48,10 +51,16 @@ class Extras:
             )
         if missing not in ("drop", "raise"):
             raise ValueError(f"missing must be 'drop' or 'raise', not {missing!r}.")
+        case_control = one_of("case_control", case_control, ("weights", "prior"))
+        if case_control == "prior" and prevalence is None:
+            raise ValueError(
+                "case_control='prior' needs the population's event rate as prevalence=."
+            )
         values = offset, exposure, freq_weights, var_weights, sample_weights
         roles = zip((*CONDITIONS, *WEIGHTS), values, strict=True)
         given = {role: value for role, value in roles if value is not None}
-        return cls(given, None if prevalence is None else float(prevalence), event, missing)
+        rate = None if prevalence is None else float(prevalence)
+        return cls(given, rate, event, missing, case_control)
 
     @property
     def sources(self) -> dict[str, str]:

@@ -25,9 +25,10 @@ class Moments:
     high: Array
 
     @classmethod
-    def of(cls, x: Array) -> "Moments":
-        mean = x.mean(axis=0)
-        return cls(len(x), mean, ((x - mean) ** 2).sum(axis=0), x.min(axis=0), x.max(axis=0))
+    def of(cls, x: Array, count: Array | None = None) -> "Moments":
+        total, mean = len(x) if count is None else count.sum(), np.average(x, 0, count)
+        squares = total * np.average((x - mean) ** 2, 0, count)
+        return cls(total, mean, squares, x.min(axis=0), x.max(axis=0))
 
     def __add__(self, other: "Moments") -> "Moments":
         count, gap = self.count + other.count, other.mean - self.mean
@@ -73,7 +74,9 @@ def _order_statistics(total: Callable[..., Sums], ranks: Array) -> Array:
             bits = np.ascontiguousarray(call.column).view(np.uint64)
             keys = np.where(bits >= _SIGN, ~bits, bits | _SIGN) >> shift  # in the floats' order
             heads, digits = keys >> np.uint64(16), (keys & np.uint64(0xFFFF)).astype(np.intp)
-            return (np.array([np.bincount(digits[heads == p], minlength=2**16) for p in prefixes]),)
+            count = np.ones(len(keys)) if call.count is None else call.count
+            masks = (heads == prefix for prefix in prefixes)
+            return (np.array([np.bincount(digits[own], count[own], 2**16) for own in masks]),)
 
         counts = total(histograms)[0][which]
         below = counts.cumsum(axis=1) <= ranks[:, None]
@@ -83,12 +86,13 @@ def _order_statistics(total: Callable[..., Sums], ranks: Array) -> Array:
 
 
 def quantiles(total: Callable[..., Sums], count: float, shares: Array) -> Array:
-    """Return the quantiles of a transform's argument, interpolated as NumPy and R do."""
+    """Return the quantiles of a transform's argument over the observations, as NumPy and R do."""
     if not len(shares):
         return shares
-    places = shares * (count - 1)
-    ranks = np.r_[np.floor(places), np.ceil(places)]
-    (distinct,) = total(lambda call: (Distinct.of(call.column),))
+    distinct, rows = total(lambda call: (Distinct.of(call.column, call.count), len(call.x)))
+    unit = min(1.0, count / rows)  # frequencies may be fractions of one
+    places = shares * (count / unit - 1)
+    ranks = np.minimum(np.r_[np.floor(places), np.ceil(places)] * unit, count - unit / 2)
     if distinct.values is None:
         found = _order_statistics(total, ranks)
     else:

@@ -1,13 +1,14 @@
 """Functions of a formula that learn from the fitted rows, such as ``center`` and ``bs``.
 
 They learn from sums over partitions, so the same code serves one frame and many. Their numbers
-are patsy's, and ``poly`` gives R's.
+are patsy's, and ``poly`` gives R's, on the observations: a row counts as often as its
+frequency and its trials say.
 """
 
 import re
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -40,6 +41,8 @@ class Transform:
     """One call, with the arguments that it has on some rows."""
 
     x: Any
+    #: The observations that each row stands for, while the transform learns.
+    count: Array | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         self.x = as_numbers(self.x)
@@ -57,14 +60,24 @@ class Transform:
     def glance(self) -> Sums:
         """Return the moments of `x`, and the call on one row, which shows its other arguments."""
         example = copy(self)
-        example.x = np.array(self.x[:1])
-        return Moments.of(self.matrix), [example]
+        example.x, example.count = np.array(self.x[:1]), None
+        return Moments.of(self.matrix, self.count), [example]
 
     def learn(self, moments: Moments, total: Total) -> State:
         raise NotImplementedError
 
     def apply(self, state: State) -> Any:
         raise NotImplementedError
+
+
+def mean_of(total: Total, columns: Callable[[Any], Array]) -> Array:
+    """Average some columns, made from each partition's call, over the observations."""
+
+    def sums(call: Transform) -> Sums:
+        count = np.ones(len(call.x)) if call.count is None else call.count
+        return count @ columns(call), count.sum()
+
+    return np.divide(*total(sums))
 
 
 class Center(Transform):
@@ -105,7 +118,12 @@ class Polynomial(Transform):
             raise ValueError(f"it takes one variable, and a whole degree from 1 to {MAX_DEGREE}")
         spread = float(np.sqrt(moments.squares[0] / moments.count)) or 1.0
         state: State = {"centre": float(moments.mean[0]), "spread": spread}
-        upper = triangle(np.vstack(total(lambda call: ([triangle(call._powers(state))],))[0]))
+
+        def triangles(call: Polynomial) -> Sums:
+            roots = 1.0 if call.count is None else np.sqrt(call.count)[:, None]
+            return ([triangle(call._powers(state) * roots)],)
+
+        upper = triangle(np.vstack(total(triangles)[0]))
         return state | {"triangle": upper * np.where(upper.diagonal() < 0, -1, 1)[:, None]}
 
     def apply(self, state: State) -> Array:
@@ -186,10 +204,7 @@ class NaturalSpline(Transform):
             inside = values[(low <= values) & (values <= high)]
             knots = np.quantile(inside, _shares(self.df - 2 + fixed + self.cyclic))
         free = {"knots": np.array(knots, dtype=float), "bounds": np.array([low, high])}
-
-        def mean() -> Array:
-            return total(lambda call: (Moments.of(np.asarray(call._basis(free))),))[0].mean
-
+        mean = partial(mean_of, total, lambda call: np.asarray(call._basis(free)))
         return free | _constraints(self.constraints, mean)
 
     def apply(self, state: State) -> Any:
@@ -223,7 +238,11 @@ class Foreign(Transform):
     """A user's own `patsy.stateful_transform`, which must see all rows at once."""
 
     def __init__(self, kind: type, /, *args: Any, **keywords: Any) -> None:
-        self.x, self.own, self.args, self.keywords = np.zeros(1), kind(), args, keywords
+        self.own, self.args, self.keywords = kind(), args, keywords
+        self.x = np.zeros(1)
+
+    def glance(self) -> Sums:
+        return None, [self]
 
     def learn(self, moments: Moments, total: Total) -> State:
         self.own.memorize_chunk(*self.args, **self.keywords)

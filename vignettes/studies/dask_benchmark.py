@@ -46,7 +46,7 @@ def write_files(folder: Path, files: int, rows: int) -> list[Path]:
 
 
 def load_modules() -> None:
-    for name in ("gevglm._api.public", "gevglm._data.dask.formula", "pyarrow.dataset"):
+    for name in ("gevglm._api.public", "gevglm._data.dask.frames", "pyarrow.dataset"):
         import_module(name)
 
 

@@ -54,18 +54,29 @@ class Parts:
     design: Design
     response: Response
     outcome_factors: tuple[float, float] | None = None
+    cells: Cells | None = None
+
+    def _cells(self, source: Source) -> Array | None:
+        if self.cells is None or self.cells.keys is None:
+            return None
+        own = [key_column(name, source.column(name), source, "keys") for name in self.cells.keys]
+        known = pd.MultiIndex.from_frame(self.cells.keys)
+        if ((places := known.get_indexer(pd.MultiIndex.from_arrays(own))) < 0).any():
+            raise changed()
+        return self.cells.codes[places]
 
     def pieces(self, rows: Usable, size: int) -> tuple[Array | None, Iterator[Piece]]:
         if not len(rows):
             return None, iter(())
         design, encoded = self.design, rows.encoded(self.design)
         whole = rows.part(np.empty((len(rows), 0)), self.response)
+        whole = replace(whole, outcome_factors=self.outcome_factors, cell=self._cells(rows.source))
 
         def piece(start: int) -> Piece:
             part = whole.take(places := slice(start, start + size))
             own = {code: values[places] for code, values in encoded.items()}
             x = design.fill(own, len(part.y), design.terms)
-            return replace(part, x=x, outcome_factors=self.outcome_factors), rows, places
+            return replace(part, x=x), rows, places
 
         return _mark(whole, encoded.values()), map(piece, range(0, len(rows), size))
 
@@ -81,28 +92,16 @@ class Blocks:
     parts: Parts
     #: The position in the sample of the first row of each partition that has any.
     starts: Mapping[int, int]
-    cells: Cells | None = None
     steps: tuple[Callable[[Block], Block], ...] = ()
-
-    def _cells(self, source: Source) -> Array | None:
-        if self.cells is None or self.cells.keys is None or not len(source):
-            return None
-        own = [key_column(name, source.column(name), source, "keys") for name in self.cells.keys]
-        known = pd.MultiIndex.from_frame(self.cells.keys)
-        if ((places := known.get_indexer(pd.MultiIndex.from_arrays(own))) < 0).any():
-            raise changed()
-        return self.cells.codes[places]
 
     def __call__(self, frame: pd.DataFrame, number: int) -> tuple[Array | None, Iterator[Block]]:
         rows = self.parts.reader.usable(Source(frame), number)
         if len(rows) and number not in self.starts:
             raise changed()
-        cell = self._cells(rows.source)
         mark, pieces = self.parts.pieces(rows, block_rows(len(self.parts.design.names)))
 
         def block(part: Part, places: slice) -> Block:
-            first_row = self.starts[number] + places.start
-            made = part.block(None if cell is None else cell[places], first_row)
+            made = part.block(first_row=self.starts[number] + places.start)
             for step in self.steps:
                 made = step(made)
             return made

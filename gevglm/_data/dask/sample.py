@@ -19,7 +19,8 @@ from ..._solver.blocks import Sums, Totals
 from ..._solver.outliers import column_range
 from ..assemble import Extent, Plan, census
 from ..keys import Keys, key_column
-from ..sample import About, Cells, MemorySample, Part, Sample, row_digest
+from ..sample import About, Cells, MemorySample, Part, Sample, row_digest, variable_ranges
+from ..survey import ByName
 from ..usable import Reader, Usable
 from .partitions import Partitions, changed, header
 from .progress import progress
@@ -39,6 +40,7 @@ class PartitionSample(Sample):
     about: About
     extent: Array
     _rows: PartitionRows
+    _ranges: dict[str, tuple[float, float]]
     #: For each choice of keys: partitions that hold them too, their starts and the distinct keys.
     _keyed: dict[tuple[str, ...], tuple[Partitions, dict[int, int], pd.DataFrame]] = field(
         default_factory=dict
@@ -51,13 +53,15 @@ class PartitionSample(Sample):
             source = rows.source.taking(np.arange(len(rows))[places])
             sizes = [] if places.start else [(rows.number, len(rows))]
             sums = census(part, column_range(part.x), plan.design, source)
-            return sizes, np.count_nonzero(part.y), *sums
+            own = {} if places.start else variable_ranges(plan.design, rows.columns)
+            ranges = ByName({name: Extent(np.array(ends)[:, None]) for name, ends in own.items()})
+            return sizes, ranges, np.count_nonzero(part.y), *sums
 
         parts = Parts(reader, plan.design, plan.response)
         mark, counted = partitions.sum(parts, count)
         if mark is None or mark[0, 0] != plan.rows:
             raise changed()
-        sizes, event_rows, *sums = counted
+        sizes, ranges, event_rows, *sums = counted
         (about, factors), totals = plan.describe(tuple(sums)), Totals(*sums[2:])
         if factors is not None:
             events = totals.event_weight * factors[1]
@@ -65,7 +69,12 @@ class PartitionSample(Sample):
             totals = replace(totals, weight=events + others, event_weight=events)
         blocks = Blocks(replace(parts, outcome_factors=factors), _starts(sizes))
         rows = PartitionRows(partitions, blocks, mark, known_totals=totals, event_rows=event_rows)
-        return cls(about, sums[0].limits, rows)
+        ranges = {name: tuple(own.limits.ravel().tolist()) for name, own in ranges.items()}
+        return cls(about, sums[0].limits, rows, ranges)
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        return self._ranges
 
     @property
     def partitions(self) -> Partitions:
@@ -82,15 +91,20 @@ class PartitionSample(Sample):
         if cells is None or cells.keys is None:
             return self._rows
         partitions, starts, _ = self._keyed_by(tuple(cells.keys.columns), "keys")
-        blocks = Blocks(self.parts, starts, cells)
+        blocks = Blocks(replace(self.parts, cells=cells), starts)
         return replace(self._rows, partitions=partitions, blocks=blocks, parent=self._rows)
 
-    def _sum(self, function: Callable[[Part, Usable, slice], Sums]) -> Sums:
-        outcome = self.partitions.sum(self.parts, lambda piece: function(*piece))
-        return checked(outcome, self._rows.mark)
+    def _sum(
+        self, function: Callable[[Part, Usable, slice], Sums], cells: Cells | None = None
+    ) -> Sums:
+        rows = self.rows(cells)
+        return checked(rows.partitions.sum(rows.blocks.parts, lambda p: function(*p)), rows.mark)
 
-    def sum(self, function: Callable[[Part, Columns], Sums]) -> Sums:
-        return self._sum(lambda part, rows, own: function(part, take_columns(rows.columns, own)))
+    def sum(self, function: Callable[[Part, Columns], Sums], cells: Cells | None = None) -> Sums:
+        def with_variables(part: Part, rows: Usable, places: slice) -> Sums:
+            return function(part, take_columns(rows.columns, places))
+
+        return self._sum(with_variables, cells)
 
     def _keyed_by(
         self, names: tuple[str, ...], role: str
