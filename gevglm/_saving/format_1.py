@@ -5,6 +5,7 @@ scalars pickled as they are. Those pass through, as the reader leaves alone what
 """
 
 import pickle
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +16,9 @@ from .._common.errors import DataError
 
 Entry = dict[str, Any]
 
-_RENAMED = {
+#: The keys that changed; None for one that is no longer saved.
+_RENAMED: dict[str, dict[str, str | None]] = {
+    "solution": {"hessian": None},
     "fit": {"choice": "covariance_choice", "known": "remembered"},
     "estimate": {"rivals": "other_optima", "tamed": "finite_separation"},
     "layout": {"guide": "start", "pilot_is_sound": "subsample_is_sound"},
@@ -54,8 +57,8 @@ def _from_float128(value: Any) -> Any:
     return np.where(top >> 15, -sizes, sizes).reshape(value.shape)
 
 
-def _dict(items: Any) -> Entry:
-    return {"@": "dict", "items": list(items)}
+def _dict(mapping: dict[Any, Any]) -> Entry:
+    return {"@": "dict", "items": list(mapping.items())}
 
 
 def _column(old: Entry) -> Any:
@@ -81,12 +84,40 @@ def _finding(topic: str, level: str, message: str, advice: str) -> Entry:
     return {"@": "finding", "kind": {"@": "kind"} | kind, "facts": facts}
 
 
+def _transform(old: dict[str, Any]) -> dict[str, Any]:
+    """Turn the attributes of one of patsy's transforms into what ours learn."""
+    new = {} if old.get("_constraints") is None else {"constraints": old["_constraints"]}
+    if "_all_knots" in old:
+        knots, ends = np.asarray(old["_all_knots"], float), int(old.get("_degree", 0)) + 1
+        return new | {"knots": knots[ends:-ends], "bounds": knots[[0, -1]]}
+    if set(old) == {"_sum", "_count"}:
+        return {"mean": np.asarray(old["_sum"] / old["_count"], float)}
+    if set(old) == {"current_n", "current_mean", "current_M2"}:
+        mean, squares = (np.asarray(old[key], float) for key in ("current_mean", "current_M2"))
+        return {"mean": mean, "squares": squares, "count": float(old["current_n"])}
+    return new if set(old) == {"_constraints"} else old
+
+
+def _expression(new: Entry) -> Entry:
+    learnt = {
+        re.sub(r"_patsy_stobj(\d+)__(.+)__", r"\2 \1", key): _dict(_transform(dict(old["items"])))
+        for key, old in new["learnt"]["items"]
+    }
+    return new | {"learnt": _dict(learnt)}
+
+
+def _recipe(new: Entry) -> Entry:
+    tag = {"hac-panel": "panel lags", "hac-groupsum": "pooled lags"}.get(new["kind"])
+    return (
+        new | {"dependence": new["dependence"] | {"@": tag}} if tag and new["dependence"] else new
+    )
+
+
 def _fit(new: Entry) -> Entry:
     known = dict(new["remembered"]["items"])
     covariance, findings = known.pop(("sandwich",)), known.pop(("findings",))
-    # Some kinds of variable were misjudged. Effects are kept in case a function is lost, too.
-    known.pop(("variables",), None)
-    parts = {"covariance": covariance, "findings": findings, "remembered": _dict(known.items())}
+    known.pop(("variables",), None)  # some were misjudged
+    parts = {"covariance": covariance, "findings": findings, "remembered": _dict(known)}
     return new | parts
 
 
@@ -113,7 +144,7 @@ class Migration:
                 contents = old["contents"]["items"]
                 return {"@": old["class"]} | {key.lstrip("_"): self(v) for key, v in contents}
             case "scipy":
-                return old | {"kwds": _dict(old["kwds"].items())}
+                return old | {"kwds": _dict(old["kwds"])}
             case "module":
                 module = {"@": "module", "name": old["module"]}
                 return {"@": "user's", "name": old["name"], "value": module}
@@ -123,5 +154,5 @@ class Migration:
             case "finding":
                 return _finding(old["topic"], old["level"], old["message"], old["advice"])
         renamed = _RENAMED.get(tag, {})
-        new = {renamed.get(key, key): self(value) for key, value in old.items()}
-        return _fit(new) if tag == "fit" else new
+        new = {key: self(value) for was, value in old.items() if (key := renamed.get(was, was))}
+        return {"fit": _fit, "expression": _expression, "recipe": _recipe}.get(tag, dict)(new)

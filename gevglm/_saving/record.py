@@ -19,8 +19,9 @@ from .._formula.expression import Expression
 from .._inference.covariance import Recipe, Sandwich
 from .._inference.covariance_choice import CovarianceChoice
 from .._inference.criteria import Measures
-from .._inference.dependence import Clusters, Dyads, Lags, Neighbours
+from .._inference.dependence import Clusters, Dyads
 from .._inference.fit import Fit
+from .._inference.nearby import Lags, Neighbours, PanelLags, PooledLags
 from .._inference.shape_test import CoefficientLimits
 from .._links.adapter import LinkAsFrozen
 from .._links.distributions import GEV, Foreign, Logistic, Normal, Reflected
@@ -29,10 +30,14 @@ from .._resampling.held_out import HeldOut
 from .._resampling.selection import Ranking
 from .._resampling.validation import Validation
 from .._solver.basis import Basis
+from .._solver.bordered import Bordered
+from .._solver.groups import Groups
 from .._solver.newton import Solution
 from .._solver.problem import Layout
 from .._solver.separation import Separation
-from .._tuning.estimate import Estimate, Settings
+from .._solver.terms import Terms
+from .._tuning.estimate import Estimate
+from .._tuning.settings import Settings
 
 VERSION = 2
 TAG = "@"
@@ -59,6 +64,7 @@ PUBLIC = {
     ),
 }
 
+_LAGS = "series period weights correction counts_periods"
 _ENTRIES: dict[str, tuple[type, str]] = {
     # A fit
     "fit": (
@@ -69,16 +75,26 @@ _ENTRIES: dict[str, tuple[type, str]] = {
     "settings": (
         Settings,
         "likelihood distribution reflect xi_bounds bias_reduction ridge penalised xi_criterion "
-        "maxiter",
+        "maxiter by_likelihood has_effort weights_vary prior_shift smooths groups declined",
     ),
     "estimate": (
         Estimate,
         "layout distribution solution ridge other_optima=rivals finite_separation=tamed tuning",
     ),
-    "solution": (Solution, "beta value converged iterations patched hessian"),
-    "layout": (Layout, "basis separation start=guide subsample_is_sound=pilot_is_sound"),
+    "solution": (Solution, "beta value converged iterations patched terms"),
+    "layout": (
+        Layout,
+        "basis separation start=guide subsample_is_sound=pilot_is_sound groups smooths",
+    ),
     "basis": (Basis, "kept rotation null scale"),
     "separation": (Separation, "direction basis rows"),
+    "terms": (
+        Terms,
+        "groups effects weights edf edf_squares dispersion level_dispersion information "
+        "projection correction marginal variance_paths tangent rescaling",
+    ),
+    "groups": (Groups, "sizes random seen pinned escapes probe settled"),
+    "bordered": (Bordered, "corner border tail width"),
     "finding": (Finding, "kind facts fits"),
     "kind": (Kind, "topic level message advice"),
     # Links
@@ -100,10 +116,14 @@ _ENTRIES: dict[str, tuple[type, str]] = {
     # The rows
     "about": (
         About,
-        "design response rows count events dropped extras prevalence findings labelled named",
+        "design response rows count events dropped extras prevalence findings labelled named "
+        "case_control left",
     ),
     "sample": (MemorySample, "about extent part source used borrowed"),
-    "part": (Part, "x y offset count importance outcome_factors effort codes loadings"),
+    "part": (
+        Part,
+        "x y offset count importance outcome_factors effort codes loadings trials cell",
+    ),
     "source": (Source, "frame kept indexed"),
     "cells": (Cells, "codes keys"),
     # Inference
@@ -112,9 +132,11 @@ _ENTRIES: dict[str, tuple[type, str]] = {
     "clusters": (Clusters, "ways correction"),
     "dyads": (Dyads, "members"),
     "neighbours": (Neighbours, "points cutoff bartlett spherical"),
-    "lags": (Lags, "series period weights correction counts_periods"),
+    "lags": (Lags, _LAGS),
+    "panel lags": (PanelLags, _LAGS),
+    "pooled lags": (PooledLags, _LAGS),
     "sandwich": (Sandwich, "given_shape joint units indefinite fell_back unseen"),
-    "coefficient limits": (CoefficientLimits, "limits cut_short"),
+    "coefficient limits": (CoefficientLimits, "limits cut_short pvalue method"),
     "measures": (Measures, "loglike brier impossible impossible_rows outside"),
     # Resampling
     "draws": (Draws, "values failures description seed findings"),
@@ -127,6 +149,8 @@ _ENTRIES: dict[str, tuple[type, str]] = {
     "ranking": (Ranking, "criterion fits table validation findings"),
 }
 ENTRIES = {name: (kind, _keys(keys)) for name, (kind, keys) in _ENTRIES.items()}
+#: Fields that only the solver reads while it runs. They come back as their defaults.
+UNSAVED = {"solution": {"hessian"}}
 
 #: What a fit has worked out, and its key in `remembered`.
 REMEMBERED = {
@@ -138,12 +162,19 @@ REMEMBERED = {
     "gic": "gic",
     "identity": "identity",
     "irregular": "irregular",
+    "levels in use": "levels in use",
+    "log odds": "log odds",
+    "log-odds limits": "log-odds limits",
     "logit statistic": "logit statistic",
     "loss": "loss",
     "measures": "measures",
     "profile limits": "profile limits",
     "profile table": "profile table",
+    "random sd": "random sd",
+    "shape covariances": "shape covariances",
     "shape interval": "shape interval",
+    "shape mixture": "shape mixture",
+    "smooth table": "smooth table",
     "summary effects": "summary effects",
 }
 #: The keys that are never saved. The extremes of each variable are values of single rows.

@@ -8,9 +8,11 @@ from .._common.errors import DataError
 from .._data.sample import MemorySample
 from .._effects.effects import summary_effects
 from .._inference import criteria
+from .._inference.coefficients import remember_tables
 from .._inference.fit import Fit
 from .._inference.hypotheses import logit_test, row_identity
-from .._inference.profile import is_irregular, profile_limits, profile_table
+from .._inference.profile import is_irregular, profile_table
+from .._inference.terms import remember_terms
 from .record import FORGOTTEN
 
 
@@ -22,7 +24,8 @@ def without_rows(fit: Fit) -> Fit:
         for need in (diagnosis, row_identity, criteria.gic):
             need(fit)
         (criteria.deviance if fit.settings.likelihood else criteria.mean_loss)(fit)
-        profile_limits(fit, 0.05)
+        remember_tables(fit)
+        remember_terms(fit)
         if fit.shape_estimated:
             profile_table(fit)
             is_irregular(fit)

@@ -37,11 +37,11 @@ Entry = dict[str, Any]
 class Public:
     """An object that users can save, and that `record.PUBLIC` lists."""
 
-    classes: ClassVar[dict[str, type["Public"]]] = {}
+    _classes: ClassVar[dict[str, type["Public"]]] = {}
 
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("gevglm."):
-            Public.classes[cls.__name__] = cls
+            Public._classes[cls.__name__] = cls
 
     def _before_saving(self) -> None:
         """Work out what could not be once the object is loaded."""
@@ -64,7 +64,7 @@ def _unlisted(value: Any, keys: Mapping[str, str]) -> dict[str, str]:
     names = getattr(value, "_saved", None) or getattr(value, "_fields", ())
     names = [each.name for each in fields(value)] if is_dataclass(value) else names
     return {k: f for k, f in keys.items() if hasattr(value, f)} | {
-        name: name for name in names if name not in keys.values()
+        name: name for name in names if name not in keys.values() and name != "hessian"
     }
 
 
@@ -142,7 +142,7 @@ class Writer:
             return self._fields(name, value, ENTRIES[name][1])
         if isinstance(value, Public):
             value._before_saving()
-            name = next(k.__name__ for k in type(value).__mro__ if k in Public.classes.values())
+            name = next(k.__name__ for k in type(value).__mro__ if k in Public._classes.values())
             return self._fields(name, value, PUBLIC.get(name, {}))
         if isinstance(value, _Users):
             return self._entry("user's", vars(value))
@@ -219,8 +219,8 @@ def _built(name: str, parts: Entry) -> Any:
         )
     if ":" in name:
         return getattr(import_module(name.split(":")[0]), name.split(":")[1])(**parts)
-    if name in Public.classes:
-        kind, keys = Public.classes[name], PUBLIC.get(name, {})
+    if name in Public._classes:
+        kind, keys = Public._classes[name], PUBLIC.get(name, {})
     elif name in ENTRIES:
         kind, keys = ENTRIES[name]
     else:

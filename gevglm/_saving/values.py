@@ -3,6 +3,7 @@
 Each `Form` takes a value apart into simpler ones, by key, and builds it again from them.
 """
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
@@ -10,12 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from .._common.arrays import Array
 
 Parts = dict[str, Any]
 
-# pandas 2.2 renamed these. Every supported version reads the new names.
+# pandas 2.2 renamed these. Files hold the new names.
 _PERIOD_UNITS = {"A": "Y", "H": "h", "T": "min", "S": "s", "L": "ms", "U": "us", "N": "ns"}
 
 
@@ -38,12 +40,33 @@ def _array_parts(array: Array) -> Parts:
     order: Any = "F" if np.isfortran(array) else "C"
     little = array.astype(array.dtype.newbyteorder("<"), copy=False)
     data = little.tobytes(order)
-    return {"type": little.dtype.str, "shape": array.shape, "order": order, "data": data}
+    # An interned name is stored once.
+    return {
+        "type": sys.intern(little.dtype.str),
+        "shape": array.shape,
+        "order": order,
+        "data": data,
+    }
 
 
 def _array(type: str, shape: tuple[int, ...], order: Any, data: bytes) -> Array:
     stored = np.ndarray(shape, type, data, order=order)
     return stored.astype(stored.dtype.newbyteorder("="))
+
+
+def _is_symmetric(value: Any) -> bool:
+    matrix = _array_of("d")(value) and value.ndim == 2 and not np.isfortran(value)
+    return matrix and len(value) > 3 and np.array_equal(value, value.T)
+
+
+def _symmetric_parts(matrix: Array) -> Parts:
+    return {"size": len(matrix), "lower": matrix[np.tril_indices_from(matrix)]}
+
+
+def _symmetric(size: int, lower: Array) -> Array:
+    matrix, places = np.empty((size, size)), np.tril_indices(size)
+    matrix[places] = matrix.T[places] = lower
+    return matrix
 
 
 def _wide_parts(array: Array) -> Parts:
@@ -55,6 +78,15 @@ def _wide_parts(array: Array) -> Parts:
 
 def _wide(high: Array, low: Array) -> Array:
     return np.asarray(high.astype(np.longdouble) + low)
+
+
+def _sparse_parts(matrix: Any) -> Parts:
+    rows = matrix.tocsr()
+    return {"shape": rows.shape, "data": rows.data, "columns": rows.indices, "starts": rows.indptr}
+
+
+def _sparse(shape: tuple[int, int], data: Array, columns: Array, starts: Array) -> Any:
+    return sparse.csr_array((data, columns, starts), shape)
 
 
 def _objects(shape: tuple[int, ...], items: list[Any]) -> Array:
@@ -79,6 +111,11 @@ def _period_parts(period: pd.Period) -> Parts:
     unit, dash, anchor = period.freqstr.lstrip("0123456789").partition("-")
     freq = f"{period.freq.n}{_PERIOD_UNITS.get(unit, unit)}{dash}{anchor}"
     return {"ordinal": period.ordinal, "freq": freq}
+
+
+def _period(ordinal: int, freq: str) -> pd.Period:
+    year = pd.Period("2000").freqstr[0]  # the one new name that older versions do not read
+    return pd.Period(ordinal=ordinal, freq=freq.replace("Y-", f"{year}-"))
 
 
 def _column(values: pd.Series | pd.Index) -> Any:
@@ -147,10 +184,15 @@ FORMS = {
         lambda items: dict(items),
     ),
     "set": Form(_a(set), lambda members: {"items": list(members)}, lambda items: set(items)),
+    "symmetric": Form(_is_symmetric, _symmetric_parts, _symmetric),
     "array": Form(_array_of("?bBhHiIlLqQefdFDmMSU"), _array_parts, _array),
     "wide array": Form(_array_of("g"), _wide_parts, _wide),
+    "sparse": Form(_a(sparse.sparray), _sparse_parts, _sparse),
     "objects": Form(
         _array_of("OT"), lambda a: {"shape": a.shape, "items": a.ravel().tolist()}, _objects
+    ),
+    "double": Form(
+        _a(np.float64), lambda double: {"value": float(double)}, lambda value: np.float64(value)
     ),
     "scalar": Form(
         _a(np.number, np.bool_, np.character, np.datetime64),
@@ -171,7 +213,7 @@ FORMS = {
     "duration": Form(
         _a(pd.Timedelta), lambda time: {"length": time.asm8}, lambda length: pd.Timedelta(length)
     ),
-    "period": Form(_a(pd.Period), _period_parts, pd.Period),
+    "period": Form(_a(pd.Period), _period_parts, _period),
     "interval": Form(
         _a(pd.Interval),
         lambda span: {"left": span.left, "right": span.right, "closed": span.closed},

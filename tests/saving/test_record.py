@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from dateutil.tz import tzoffset
 from numpy.testing import assert_array_equal
 
 import gevglm
@@ -40,7 +41,7 @@ def things():
 def test_every_field_has_a_key():
     for name, (kind, keys) in record.ENTRIES.items():
         held = [each.name for each in fields(kind)] if is_dataclass(kind) else kind._fields
-        assert sorted(held) == sorted(keys.values()), name
+        assert sorted(held) == sorted([*keys.values(), *record.UNSAVED.get(name, ())]), name
 
 
 def test_every_attribute_of_a_public_object_has_a_key(things):
@@ -48,7 +49,7 @@ def test_every_attribute_of_a_public_object_has_a_key(things):
         kind = type(thing)
         held = {n for n in vars(thing) if not isinstance(getattr(kind, n, None), cached_property)}
         assert held == set(record.PUBLIC[kind.__name__].values())
-    concrete = {name for name, kind in Public.classes.items() if hasattr(gevglm, name)}
+    concrete = {name for name, kind in Public._classes.items() if hasattr(gevglm, name)}
     assert concrete == set(record.PUBLIC)
     assert concrete - {type(thing).__name__ for thing in things.values()} == {"FenchelYoung"}
 
@@ -106,6 +107,7 @@ def reopened(value):
         np.arange(3, dtype=">i4"),
         np.array([1, -2, np.inf, np.nan], np.longdouble) / 3,
         np.empty((0, 2)),
+        np.add.outer(np.arange(5.0), np.arange(5.0)) ** 2,
         np.array(["a", "bé"]),
         np.array(["2020-01-01", "NaT"], "M8[s]"),
         np.array([(1, 2), None, np.float32(0.1)], dtype=object),
@@ -148,7 +150,7 @@ def labels(n):
         "days": days,
         "seconds": days.as_unit("s"),
         "named zone": days.tz_localize("Europe/Oslo"),
-        "dateutil zone": days.tz_localize("dateutil/Europe/Oslo"),
+        "dateutil zone": days.tz_localize(tzoffset("Oslo", 3600)),
         "fixed zone": days.tz_localize(datetime.timezone(datetime.timedelta(hours=-3))),
         "dates": days.date,
         "times of day": [datetime.time(i) for i in count],
@@ -188,7 +190,7 @@ def test_every_type_of_column_and_index_opens(kind):
 
 
 def test_types_and_gaps_of_a_frame_survive():
-    inexact = ("sparse", "dateutil zone", "arrow decimal", "arrow levels", "arrow text")
+    inexact = ("sparse", "arrow decimal", "arrow levels", "arrow text")
     frame = pd.DataFrame(labels(4)).drop(columns=list(inexact)).reindex([3, 9, 0])
     frame.index = pd.date_range("2000", periods=3, freq="B", tz="UTC")
     pd.testing.assert_frame_equal(reopened(frame), frame, check_exact=True)
