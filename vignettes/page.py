@@ -51,9 +51,9 @@ class Page:
         parser.add_argument("--out", type=Path, metavar="DIR", help="where to write the page")
         arguments = parser.parse_args()
         self.quick: bool = arguments.quick
-        folder = arguments.out or (
-            tempfile.mkdtemp(prefix="gevglm-") if self.quick else self._script.parent
-        )
+        home = self._script.parent
+        home = home / "results" if home.name == "studies" else home
+        folder = arguments.out or (tempfile.mkdtemp(prefix="gevglm-") if self.quick else home)
         self.folder = Path(folder).resolve()
         self._blocks: list[str] = []
         os.environ.setdefault("MPLBACKEND", "agg")
@@ -128,7 +128,8 @@ class Page:
     def save(self) -> Path:
         """Write the page and return its path."""
         reduced = " --quick" if self.quick else ""
-        footer = f"---\n\nWritten by `python vignettes/{self._script.name}{reduced}`."
+        script = self._script.relative_to(Path(__file__).resolve().parents[1]).as_posix()
+        footer = f"---\n\nWritten by `python {script}{reduced}`."
         path = self.folder / f"{self._script.stem}.md"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("\n\n".join([*self._blocks, footer]) + "\n", encoding="utf-8")
