@@ -1,0 +1,180 @@
+"""Every public way to ask a fit something, with answers that do not depend on how it is written.
+
+A question takes results `r` and their study `s`. Its name starts with the member that it calls.
+"""
+
+import traceback
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import gevglm
+
+
+def per_unit(values, r, s):
+    """Undo the units of x in anything that has a row for each coefficient."""
+    powers = [
+        2 if "** 2" in name else int("x" in name.replace("exp", "")) for name in r.params.index
+    ]
+    return (np.asarray(values, dtype=float).T * s.unit ** np.array(powers)).T
+
+
+def statistic(test):
+    return [np.squeeze(test.statistic), np.squeeze(test.pvalue)]
+
+
+def ends(table):
+    return table[["estimate", "std_err", "lower", "upper"]]
+
+
+def by_row(values):
+    return values.sort_index()
+
+
+def slope(r, s):
+    """Return the constraint that the last coefficient, which is never a level's, is zero."""
+    return np.eye(len(r.params))[-1:]
+
+
+def change(s):
+    return {s["x"]: (0, s.unit), s["g"]: (s.level("c"), s.level("a"))}
+
+
+def unshuffled_folds(s):
+    return {"cv": 2, "time": s.data[s["time"]], "progress": False}
+
+
+def attributes(names):
+    return {name: lambda r, s, name=name: getattr(r, name) for name in names.split()}
+
+
+#: What any coding of the factors, and any way of storing the rows, must agree on.
+OF_THE_MODEL = {
+    **attributes("xi ridge converged nobs df_model df_resid df_resid_inference use_t other_maxima"),
+    **attributes("brier gic loss llf aic aicc bic deviance"),
+    "link": lambda r, s: r.link.inverse(np.array([-1, 0.3])),
+    "predict": lambda r, s: r.predict(s.new),
+    "predict linear": lambda r, s: r.predict(s.new, which="linear"),
+    "get_prediction": lambda r, s: r.get_prediction(s.new).summary_frame(),
+    "marginal_effects": lambda r, s: ends(r.marginal_effects([s["x"]])) * s.unit,
+    "marginal_effects at the mean": lambda r, s: ends(
+        r.marginal_effects([s["z"]], at={s["x"]: s.unit / 2, s["g"]: s.level("b")})
+    ),
+    "marginal_effects by": lambda r, s: np.sort(ends(r.marginal_effects([s["z"]], by=s["g"])), 0),
+    "first_difference": lambda r, s: ends(r.first_difference(change(s))),
+    "risk_ratio": lambda r, s: ends(r.risk_ratio(change(s), together=True)),
+    "response_curve": lambda r, s: r.response_curve(s["x"], np.array([-1, 0.5]) * s.unit),
+    "shape_test": lambda r, s: statistic(r.shape_test(0.1)),
+    "logit_test": lambda r, s: statistic(r.logit_test()),
+    "nested_test": lambda r, s: statistic(r.nested_test(s.fit("{x}"))),
+    "profile": lambda r, s: r.profile and [*s.kept(r.profile).conf_int(), r.profile.on_edge],
+    "diagnose": lambda r, s: len(r.diagnose().as_text()) > 0,
+    "summary": lambda r, s: len(r.summary().as_latex()) > 0,
+    "summary2": lambda r, s: len(r.summary2().as_html()) > 0,
+    "get_robustcov_results": lambda r, s: (
+        r.get_robustcov_results("HC1").get_prediction(s.new).se_mean
+    ),
+    "cross_validate": lambda r, s: s.kept(r.cross_validate(**unshuffled_folds(s))).scores,
+    "f_threshold": lambda r, s: r.f_threshold(s.new.iloc[[0, 1, 2, 3]], [0, 1, 1, 0]).threshold,
+}
+
+#: What also depends on the reference level.
+OF_COEFFICIENTS = {
+    "params": lambda r, s: per_unit(r.params, r, s),
+    "bse": lambda r, s: per_unit(r.bse, r, s),
+    **attributes("tvalues pvalues"),
+    "conf_int": lambda r, s: per_unit(r.conf_int(), r, s),
+    "conf_int profile": lambda r, s: per_unit(r.conf_int(method="profile"), r, s),
+    "cov_params": lambda r, s: per_unit(per_unit(r.cov_params(), r, s).T, r, s),
+    "cov_joint": lambda r, s: np.asarray(r.cov_joint())[-1, -1],
+    "t_test": lambda r, s: statistic(r.t_test(slope(r, s))),
+    "f_test": lambda r, s: statistic(r.f_test(slope(r, s))),
+    "wald_test": lambda r, s: statistic(r.wald_test(np.eye(len(r.params))[1:], scalar=True)),
+    "wald_test_terms": lambda r, s: r.wald_test_terms(scalar=True).table,
+    "t_test_pairwise": lambda r, s: r.t_test_pairwise(
+        r.params.index[1].partition("[T.")[0]
+    ).result_frame.iloc[:, :4],
+    "get_margeff": lambda r, s: r.get_margeff().tvalues,
+    "get_margeff at the median": lambda r, s: r.get_margeff(at="median").tvalues,
+}
+
+#: What has an entry for each row as it is stored.
+OF_ROWS = {
+    **{
+        name: lambda r, s, name=name: by_row(getattr(r, name))
+        for name in ("fittedvalues", "resid_response", "resid_pearson", "resid_deviance")
+    },
+    "get_influence": lambda r, s: by_row(r.get_influence().summary_frame()).iloc[:, -2:],
+}
+
+#: What a seed settles only for rows in one order.
+OF_DRAWS = {
+    "bootstrap": lambda r, s: per_unit(s.kept(r.bootstrap(3, seed=1)).params.T, r, s),
+    "cross_validate at random": lambda r, s: r.cross_validate(2, seed=1, progress=False).scores,
+}
+
+
+def others(s, make, formulas):
+    """Fit the study's rows again under several estimators."""
+    options = s.fitting | s.row_keywords | {"xi": 0.1}
+    options.pop("xi_bounds", None)
+    return make(formulas, s.data, **options)
+
+
+def numbers(*tables):
+    return np.concatenate([np.ravel(pd.DataFrame(one).select_dtypes("number")) for one in tables])
+
+
+def compared(r, s):
+    fits = s.kept(others(s, gevglm.compare, s.formula()))
+    str(fits.summary()), str(fits.diagnose())
+    effects = fits.marginal_effects([s["z"]]), fits.first_difference(change(s))
+    return numbers(fits.predict(s.new), *effects, fits.risk_ratio(change(s)))
+
+
+def selected(r, s):
+    choose = partial(gevglm.select, estimators=["Logit", "GEV-FY"], criterion="gic", progress=False)
+    chosen = s.kept(others(s, choose, [s.formula(), s.formula("{x}")]))
+    str(chosen.summary())
+    return numbers(chosen.table[["gic", "weight"]], chosen.predict(s.new))
+
+
+OF_THE_MODEL |= {"compare": compared, "select": selected}
+QUESTIONS = OF_THE_MODEL | OF_COEFFICIENTS | OF_ROWS | OF_DRAWS
+
+
+def _answer(question, results, study):
+    """Return numbers, or a refusal, or where the question crashed."""
+    try:
+        found = question(results, study)
+    except Exception as error:
+        last = traceback.extract_tb(error.__traceback__)[-1]
+        refused = isinstance(error, ValueError | AttributeError) and last.line.startswith("raise")
+        if refused and Path(gevglm.__file__).parent in Path(last.filename).parents:
+            return error
+        return f"{error!r} at {last.filename}:{last.lineno}"
+    return np.asarray(np.nan if found is None else found, dtype=float)
+
+
+def answers(results, study, questions=QUESTIONS):
+    return {name: _answer(question, results, study) for name, question in questions.items()}
+
+
+def _difference(one, other, tolerance):
+    if isinstance(one, str) or isinstance(other, str):
+        return one if isinstance(one, str) else other
+    if isinstance(one, Exception) or isinstance(other, Exception):
+        return None if type(one) is type(other) else f"{one!r} in place of {other!r}"
+    if one.shape != other.shape:
+        return f"shape {one.shape} in place of {other.shape}"
+    size = min(np.abs(other[np.isfinite(other)]).max(initial=0.01) / 10, 1)
+    apart = ~np.isclose(one, other, tolerance, tolerance * size, equal_nan=True)
+    return f"{one[apart][0]:.7g} in place of {other[apart][0]:.7g}" if apart.any() else None
+
+
+def differences(found, expected, tolerance):
+    """Describe each answer that differs by more than a share of its size."""
+    described = {name: _difference(found[name], expected[name], tolerance) for name in found}
+    return [f"{name}: {words}" for name, words in described.items() if words]
