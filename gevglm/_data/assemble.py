@@ -53,13 +53,14 @@ class Extent:
 def census(part: Part, extent: Array, design: Design, source: Source) -> Sums:
     """Check some encoded rows, and return the sums that `describe` reads."""
     check_finite(part.x, extent, design.names, source)
-    fractional = 0
+    fractional, units = 0, len(part.y)
     if part.count is not None:
         events = part.count * part.y
+        units = np.sum(part.count if part.trials is None else part.count / part.trials)
         # A proportion typed to two decimals may miss the whole number by this much.
         off = np.abs(events - np.rint(events)) > 0.005 * part.count + 1e-6
         fractional = int(np.sum(off | (np.abs(part.count - np.rint(part.count)) > 1e-6)))
-    return Extent(extent), fractional, *block_totals(part.block())
+    return Extent(extent), fractional, units, *block_totals(part.block())
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Plan:
 
     def describe(self, sums: Sums) -> tuple[About, tuple[float, float] | None]:
         """Return the sample's description and its `Part.outcome_factors`, from its `census`."""
-        (extent, fractional), totals, extras = sums[:2], Totals(*sums[2:]), self.extras
+        (extent, fractional, units), totals, extras = sums[:3], Totals(*sums[3:]), self.extras
         # The squares of a column this small vanish, and it would pass for zero.
         for name, size in zip(self.design.names, np.abs(extent.limits).max(axis=0), strict=True):
             if 0 < size < SMALLEST:
@@ -98,6 +99,7 @@ class Plan:
             findings=(*self.findings, *[FRACTIONAL_COUNTS(rows=fractional)][:fractional]),
             case_control=extras.case_control,
             left=self.left,
+            units=float(units),
         )
         scaled = extras.prevalence is not None or "sample_weights" in extras.given
         return about, _outcome_factors(totals, about) if scaled else None

@@ -49,7 +49,7 @@ class OneFrame:
     def encode(self, plan: Plan) -> Sample:
         rows, design = self.rows, plan.design
         x = design.fill(rows.encoded(design), len(rows), design.terms)
-        sample = plan.in_memory(rows.part(x, plan.response), column_range(x), rows.source)
+        sample = plan.in_memory(rows.part(x, design, plan.response), column_range(x), rows.source)
         left = [name for expression in plan.left for name in expression.columns]
-        sample.used = (*left, *design.variables)
+        sample.used = (*left, *design.variables, *design.grouping_variables)
         return sample

@@ -155,7 +155,7 @@ def sample_from_arrays(endog: Any, exog: Any, extras: Extras) -> MemorySample:
         counts, trials = value_counts(rows.left[0]), "var_weights" in values
         response = read_response(str(left[0].name), counts, extras.event, trials)
     plan = Plan(design, response, extras, len(rows), len(source) - len(rows))
-    sample = plan.in_memory(rows.part(x, response), extent, rows.source)
+    sample = plan.in_memory(rows.part(x, design, response), extent, rows.source)
     sample.about = replace(sample.about, labelled=named or endog_index, named=named)
     if borrowed:
         (sample.borrowed,) = sample.rows().sum(fingerprint)

@@ -3,14 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from .._common.errors import DataError
 from .._common.findings import Finding, Kind
 from .._common.words import shown
+from .._formula import syntax
 from .._formula.columns import label_findings, looks_numeric, not_numbers
-from .._formula.design import Design, Factor, code_terms
+from .._formula.design import Coding, Design, Factor, Grouping, Smooth, Term, code_terms
 from .._formula.expression import take_columns  # noqa: F401
-from .._formula.formula import Formula
+from .._formula.formula import Formula, GroupTerm, SmoothTerm
 from .._formula.limits import MAX_COLUMNS
+from .._formula.smooths import shape_of
+from .keys import Keys
 from .survey import Seen
 
 ONE_LEVEL = Kind(
@@ -19,6 +25,26 @@ ONE_LEVEL = Kind(
     "{code} has only the level {level} in the rows used.",
     "It has no effect to estimate.",
 )
+CENTRED_CURVES = Kind(
+    "smooths",
+    "note",
+    "The curves of {label} are centred, so the levels of {by} cannot differ in height.",
+    "To let them, add {by} as a term.",
+)
+ENDS_JOINED = Kind(
+    "smooths",
+    "note",
+    "{label} has no period, so it takes {low:shown} and {high:shown} for the same point.",
+    "If they differ, as months 1 and 12 do, give the ends of the cycle: period=(0.5, 12.5).",
+)
+UNEQUAL_AXES = Kind(
+    "smooths",
+    "warning",
+    "{label} takes its variables to be in the same units, but one spans {ratio:,.0f} times as "
+    "much as the other, so it can hardly bend along the shorter.",
+    "Put standardize() around each, unless they are coordinates.",
+)
+_LOPSIDED = 30
 
 
 def _refuse_identifier(code: str, counts: Mapping[Any, int], rows: int, text: bool) -> None:
@@ -59,10 +85,110 @@ def make_factor(seen: Seen, dtypes: Any, trials: int) -> tuple[Factor, list[Find
     return Factor(expression, levels, 1, seen.rowwise), findings
 
 
-def make_design(formula: Formula, every: Mapping[str, Factor], seen: Mapping[str, Seen]) -> Design:
+def make_design(
+    formula: Formula,
+    every: Mapping[str, Factor],
+    seen: Mapping[str, Seen],
+    levels: Mapping[Any, pd.Index],
+) -> Design:
+    """Put the ordinary terms first, and the smooths after them."""
     factors = {code: every[code] for code in formula.codes}
-    contrasts = {code: seen[code].contrast for code in factors}
-    design = Design(factors, code_terms(formula.terms, factors, contrasts), formula.text)
+    ordinary = {code: factors[code] for term in formula.terms for code in term}
+    coded = code_terms(formula.terms, ordinary, {code: seen[code].contrast for code in ordinary})
+    terms = [term for term in coded if term.factors or not formula.absorbs]
+    smooths: list[Smooth] = []
+    # What the terms already span in straight lines, which a smooth must not repeat.
+    straight = {_key(*term) for term in formula.terms}
+    for smooth in sorted(formula.smooths, key=lambda own: own.by is not None):
+        term, curves = _smooth(smooth, factors, straight, sum(len(own.names) for own in terms))
+        terms, smooths = [*terms, term], smooths + curves
+        straight |= {_key(own, smooth.by) for own in smooth.arguments}
+    for group in formula.groups:
+        if group.slope and (factors[group.slope].levels or factors[group.slope].width > 1):
+            raise DataError(
+                f"In {group.text}, {group.slope} must be one column of numbers. For an effect at "
+                f"each of its levels in each group, write (1 | {':'.join(group.variables)}:"
+                f"{group.slope})."
+            )
+    groupings = tuple(
+        Grouping(g.label, g.variables, levels[g.variables], g.random, g.slope)
+        for g in formula.groups
+    )
+    design = Design(factors, tuple(terms), formula.text, 1.0, tuple(smooths), groupings)
     if not design.names:
         raise DataError(f"The formula {formula.text!r} has no terms to estimate.")
     return design
+
+
+def _key(*codes: str | None) -> frozenset[str]:
+    return frozenset(map(syntax.normal, filter(None, codes)))
+
+
+def _smooth(
+    smooth: SmoothTerm, factors: Mapping[str, Factor], straight: set[Any], start: int
+) -> tuple[Term, list[Smooth]]:
+    """Make a term with a piece for each curve, whose columns begin at `start`."""
+    basis, by = factors[smooth.code], factors.get(smooth.by or "")
+    if by is not None and by.levels is None:
+        raise DataError(
+            f"In {smooth.label}, by={smooth.by} holds numbers. For a curve at each of its "
+            f"values, write by=C({smooth.by})."
+        )
+    k, bent = shape_of(basis.expression.learnt["s 0"])
+    pieces, curves = [], []
+    for place, level in enumerate(by.levels or () if by else [None]):
+        # A common line makes one level's line redundant; an interaction, every level's.
+        known = [smooth.by] if place else [smooth.by, None]
+        lines = zip(range(bent, basis.width), smooth.arguments, strict=False)
+        new = [j for j, own in lines if not any(_key(own, other) in straight for other in known)]
+        taken = (*range(bent), *new)
+        labels = tuple(f"[{j}]" for j in taken)
+        piece = [Coding(smooth.code, labels, None, taken if len(taken) < basis.width else None)]
+        label, within = smooth.label, None
+        if by is not None:
+            piece.append(Coding(by.expression.code, (f"[{level}]",), np.eye(by.size)[:, [place]]))
+            label, within = f"{label}:{smooth.by}[{level}]", (by.expression.columns[0], level)
+        columns = tuple(range(start, start := start + len(taken)))
+        curves.append(Smooth(label, columns, columns[:bent], basis.expression.columns, k, within))
+        pieces.append(tuple(piece))
+    return Term(":".join(filter(None, [smooth.label, smooth.by])), tuple(pieces)), curves
+
+
+def smooth_findings(formula: Formula, design: Design) -> list[Finding]:
+    """Point out the spellings of smooths that seldom mean what they say."""
+    findings = []
+    main = [design.factors[term[0]].expression.columns for term in formula.terms if len(term) == 1]
+    main += [group.variables for group in formula.groups]
+    for smooth in formula.smooths:
+        state = design.factors[smooth.code].expression.learnt["s 0"]
+        spans = np.ptp(state["knots"], axis=0)
+        if smooth.by and design.factors[smooth.by].expression.columns not in main:
+            findings.append(CENTRED_CURVES(label=smooth.label, by=smooth.by))
+        if spans.max() > _LOPSIDED * spans.min():
+            findings.append(
+                UNEQUAL_AXES(label=smooth.label, ratio=float(spans.max() / spans.min()))
+            )
+        if shape_of(state)[1] == design.factors[
+            smooth.code
+        ].width and "period" not in syntax.keywords(smooth.code):
+            low = float(state["low"][0])
+            findings.append(ENDS_JOINED(label=smooth.label, low=low, high=low + state["span"]))
+    return findings
+
+
+def group_levels(group: GroupTerm, keys: Keys, dtypes: Any, rows: int, binary: bool) -> pd.Index:
+    """Return a grouping's levels, or refuse it if its effects cannot be told from anything."""
+    whole = [dtypes[name].kind in "iu" for name in group.variables]
+    levels, name = keys.levels(group.variables, whole), ":".join(group.variables)
+    if len(levels) == 1:
+        raise DataError(
+            f"In {group.text}, {name} has only the level {shown(levels[0])} in the rows used, and "
+            "group effects need at least two."
+        )
+    # Counts can vary more than chance allows, which a random effect for each row measures.
+    if len(levels) == rows and (binary or not group.random):
+        raise DataError(
+            f"In {group.text}, {name} has a different level in each of the {rows:,} rows, so its "
+            "effects cannot be told from the outcomes. Use coarser groups."
+        )
+    return levels

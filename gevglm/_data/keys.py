@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from .._common.errors import DataError
-from .._formula.columns import joined, plain
+from .._formula.columns import is_labels, joined, plain
 from .source import Source
 
 
@@ -29,6 +29,19 @@ class Keys:
     def of(cls, columns: Sequence[pd.Series], limit: float = float("inf")) -> "Keys":
         table = pd.DataFrame(dict(enumerate(columns))).drop_duplicates(ignore_index=True)
         return cls(table if len(table) <= limit else None, limit)
+
+    def levels(self, names: Sequence[str], whole: Sequence[bool]) -> pd.Index:
+        """Return the keys in order. `whole` marks integers, of which gaps may have made floats."""
+        assert self.table is not None
+        columns = (own for _, own in self.table.sort_values(list(self.table)).items())
+        values = [c.astype(c.cat.categories.dtype) if is_labels(c) else c for c in columns]
+        values = [
+            c.astype(int) if w and c.dtype.kind == "f" else c
+            for c, w in zip(values, whole, strict=True)
+        ]
+        if len(values) > 1:
+            return pd.MultiIndex.from_arrays(values, names=names)
+        return pd.Index(values[0], name=names[0])
 
     def __add__(self, other: "Keys") -> "Keys":
         if self.table is None or other.table is None:

@@ -1,6 +1,8 @@
 """New rows to predict for, read by the same rules as the fitted ones."""
 
-from dataclasses import dataclass
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,17 +11,18 @@ import pandas as pd
 from .._common.arrays import Array
 from .._common.errors import DataError
 from .._common.findings import Finding, Kind
-from .._common.words import listing, plural
+from .._common.words import listing, plural, shown
 from .._formula.columns import numbers, plain
 from .._formula.design import Design
-from .._formula.expression import take_columns
+from .._formula.expression import Columns, Expression, read_expression, take_columns
+from .._formula.formula import Formula
 from .._solver.outliers import column_range
-from .assemble import check_finite
+from .assemble import check_finite, check_infinite
 from .from_arrays import as_matrix, with_names
-from .response import outcomes_as_fitted
+from .response import outcomes_as_fitted, shares_as_fitted
 from .sample import About
-from .source import Source
-from .usable import column_gaps
+from .source import Source, split_columns
+from .usable import column_gaps, response_column
 from .weights import read_numbers
 
 UNDEFINED = Kind("prediction", "warning", "The prediction is NaN for {rows}: {term} is undefined.")
@@ -34,6 +37,8 @@ class NewRows:
     effort: Array | None = None
     codes: Array | None = None
     loadings: Array | None = None
+    #: The raw columns, unless a design matrix was given.
+    variables: Columns = field(default_factory=dict)
 
 
 def _as_table(exog: Any, variables: list[str]) -> Any:
@@ -43,33 +48,64 @@ def _as_table(exog: Any, variables: list[str]) -> Any:
     return exog.to_frame() if exog.name in variables else exog.to_frame().T.infer_objects()
 
 
-def _from_variables(about: About, source: Source) -> tuple[Array, tuple[Finding, ...]]:
-    design = about.design
+def _variables(design: Design, source: Source, random: bool) -> Columns:
     labels = {str(label): label for label in source.frame.columns}
-    columns = {
-        name: plain(source.column(labels.get(name, name)), name) for name in design.variables
-    }
+    columns = {n: plain(source.column(labels.get(n, n)), n) for n in design.variables}
+    for grouping in design.groupings:
+        if grouping.random and not random:
+            continue
+        hint = " (to average over groups, pass random=False)" if grouping.random else ""
+        for j, name in enumerate(grouping.variables):
+            columns[name] = plain(source.column(name, hint), name)
+            # Otherwise every level would pass for one that the fit never saw.
+            found, fitted = columns[name].dropna()[:1], grouping.levels[:1].get_level_values(j)
+            if len(found) and isinstance(found.iloc[0], str) != isinstance(fitted[0], str):
+                raise DataError(
+                    f"{name} holds values such as {shown(found.iloc[0])}, but its fitted levels "
+                    f"are of another type, such as {shown(fitted[0])}."
+                )
+    return columns
+
+
+def _from_variables(design: Design, source: Source, random: bool) -> NewRows:
+    columns, size = _variables(design, source, random), len(source)
     gaps = column_gaps([factor.expression for factor in design.factors.values()], columns)
-    missing = np.logical_or.reduce([np.zeros(len(source), dtype=bool), *gaps.values()])
-    if missing.any():
-        x = np.full((len(source), len(design.names)), np.nan)
-        complete = np.flatnonzero(~missing)
-        x[complete] = design.matrix(take_columns(columns, complete), len(complete))[0]
-    else:
-        x = design.matrix(columns, len(source))[0]
+    gaps |= {n: columns[n].isna().to_numpy() for n in design.grouping_variables if n in columns}
+    missing = np.logical_or.reduce([np.zeros(size, dtype=bool), *gaps.values()])
+    complete = np.flatnonzero(~missing) if missing.any() else None
+    known, count = take_columns(columns, complete), size - int(missing.sum())
+
+    def spread(values: Any, filler: float) -> Any:
+        if complete is None or values is None:
+            return values
+        every = np.full((size, values.shape[1]), filler, dtype=values.dtype)
+        every[complete] = values
+        return every
+
+    x, (codes, loadings) = (
+        spread(design.matrix(known, count)[0], np.nan),
+        design.grouped(known, count),
+    )
+    codes, loadings, findings = spread(codes, -1), spread(loadings, 0.0), []
+    if codes is not None and not random:
+        codes[:, [grouping.random for grouping in design.groupings]] = -1
     if design.formula is None and design.intercept is not None:
         # What was constant in the fitted rows need not be so in these.
         name = design.names[design.intercept]
-        if name in labels:
-            x[:, design.intercept] = numbers(source.column(labels[name]), name)
-        return x, ()
-    findings = []
-    for term, places in zip(design.terms, design.term_columns, strict=True):
-        plain_column = len(term.factors) == 1 and design.factors[term.name].expression.bare
-        if not plain_column and (undefined := np.isnan(x[:, places]).any(1) & ~missing).any():
-            findings.append(UNDEFINED(rows=source.named(undefined), term=term.name))
-            missing = missing | undefined
-    return x, tuple(findings)
+        for label in (label for label in source.frame.columns if str(label) == name):
+            x[:, design.intercept] = numbers(source.column(label), name)
+    computed = {
+        term.name: x[:, places]
+        for term, places in zip(design.terms, design.term_columns, strict=True)
+        if not all(design.factors[code].expression.bare for code in term.factors)
+    }
+    computed |= {g.slope: loadings[:, [j]] for j, g in enumerate(design.groupings) if g.slope}
+    for name, values in computed.items():
+        check_infinite(name, values, source)
+        if (undefined := np.isnan(values).any(axis=1) & ~missing).any():
+            findings.append(UNDEFINED(rows=source.named(undefined), term=name))
+            x[undefined], missing = np.nan, missing | undefined
+    return NewRows(x, None, None, tuple(findings), None, codes, loadings, columns)
 
 
 def _from_matrix(design: Design, exog: Any) -> Array:
@@ -100,9 +136,19 @@ def _condition(about: About, source: Source, role: str, given: Any) -> Array | N
     return None if given is None else read_numbers(source, given, role)
 
 
-def read_new_rows(
-    about: About, exog: Any, offset: Any, transform: bool = True, exposure: Any = None
-) -> NewRows:
+def new_rows_in_parts(
+    about: About,
+    exog: Any,
+    offset: Any = None,
+    exposure: Any = None,
+    transform: bool = True,
+    random: bool = True,
+    numbers_at_once: int = 2_000_000,
+) -> Iterator[NewRows]:
+    """Read consecutive slices of new rows; there is always at least one.
+
+    Unless `random`, every row is in an unseen random group, whose columns need not be there.
+    """
     design = about.design
     exog = _as_table(exog, design.variables)
     records = isinstance(exog, list) and bool(exog) and isinstance(exog[0], dict)
@@ -113,23 +159,84 @@ def read_new_rows(
         source = Source(exog, None, False)
     if design.formula is None:
         transform = source is not None and about.named
-    findings: tuple[Finding, ...] = ()
-    if not transform:
-        x = _from_matrix(design, exog)
-    elif source is None:
+    if transform and source is None:
         raise DataError(
             "A model made from a formula predicts from a frame with the formula's columns. "
             "To pass a design matrix, add transform=False."
         )
-    else:
-        x, findings = _from_variables(about, source)
+    if not transform and any(random or g.slope or not g.random for g in design.groupings):
+        raise DataError(
+            "A design matrix does not hold the groups: predict from the data's columns."
+        )
+    x = None if transform else _from_matrix(design, exog)
     if source is None:
         source = Source(pd.DataFrame(index=pd.RangeIndex(len(x))), None, False)
-    check_finite(x, column_range(x), design.names, source)
+    given = {"offset": offset, "exposure": exposure}
+    conditions = [_condition(about, source, role, values) for role, values in given.items()]
+    step = max(2048, numbers_at_once // len(design.names))
+    for start in range(0, len(source) or 1, step):
+        some = slice(start, start + step)
+        own = source.taking(None if step >= len(source) else np.arange(*some.indices(len(source))))
+        if x is None:
+            rows = _from_variables(design, own, random)
+        else:
+            rows = NewRows(x[some], None, None, codes=design.grouped({}, len(own))[0])
+        check_finite(rows.x, column_range(rows.x), design.names, own)
+        offset, effort = (None if values is None else values[some] for values in conditions)
+        yield replace(
+            rows, offset=offset, effort=effort, index=own.index if is_table or transform else None
+        )
 
-    index = source.index if is_table or transform else None
-    offset = _condition(about, source, "offset", offset)
-    return NewRows(x, offset, index, findings, _condition(about, source, "exposure", exposure))
+
+def read_new_rows(
+    about: About,
+    exog: Any,
+    offset: Any,
+    transform: bool = True,
+    exposure: Any = None,
+    random: bool = True,
+) -> NewRows:
+    (rows,) = new_rows_in_parts(about, exog, offset, exposure, transform, random, sys.maxsize)
+    return rows
+
+
+def read_response_of(about: About, exog: Any, endog: Any = None) -> tuple[Array, Array | None]:
+    """Return each new row's share of events, NaN if it is missing, and its trials if it has any."""
+    response, is_table = about.response, not isinstance(exog, np.ndarray | list)
+    blank = pd.DataFrame(index=pd.RangeIndex(0 if is_table else len(exog)))
+    source = Source.of(exog) if is_table else Source(blank, None, False)
+    if endog is not None:
+        left = [plain(source.per_row(own, "endog"), "endog") for own in split_columns(endog, 0)]
+    elif about.design.formula is None:
+        left = [plain(source.column(response.name, " for the outcomes; pass endog"), "endog")]
+    else:
+        left = [_evaluated(own, source) for own in about.left or _left_of(about, source)]
+    if len(left) == 2:
+        counts = np.array([numbers(column, str(column.name)) for column in left])
+        if (wrong := ((counts < 0) | np.isinf(counts)).any(axis=0)).any():
+            raise DataError(f"The counts are negative or infinite in {source.named(wrong)}.")
+        trials = counts.sum(axis=0)
+        return counts[0] / np.where(trials > 0, trials, np.nan), trials
+    trials = None
+    if response.kind == "proportion" and endog is None:
+        if not about.extras["var_weights"]:
+            raise DataError("The trials of the new rows are unknown. Pass their counts as endog.")
+        trials = read_numbers(source, about.extras["var_weights"], "var_weights")
+    return shares_as_fitted(response, left[0], trials is not None), trials
+
+
+def _left_of(about: About, source: Source) -> list[Expression]:
+    """Fits saved by version 0.2 hold only the text of their response."""
+    codes = Formula.parse(about.design.formula or "").left
+    return [read_expression(code, source.frame.columns, {}) for code in codes]
+
+
+def _evaluated(expression: Expression, source: Source) -> pd.Series:
+    columns = {n: plain(source.column(n, " for the outcomes"), n) for n in expression.columns}
+    gaps = column_gaps([expression], columns).values()
+    known = np.flatnonzero(~np.logical_or.reduce([np.zeros(len(source), dtype=bool), *gaps]))
+    values = response_column(expression.code, expression.evaluate(take_columns(columns, known)))
+    return values.set_axis(known).reindex(range(len(source)))
 
 
 def read_outcomes(about: About, exog: Any, endog: Any) -> Array:

@@ -40,6 +40,7 @@ class Response:
     #: The event as the summary names it.
     event: str
     event_keys: tuple[Any, ...] = ()
+    other_keys: tuple[Any, ...] = ()
 
     def outcome(self, values: pd.Series) -> Array:
         """Return the share of events in each row, for a response in one column."""
@@ -116,7 +117,25 @@ def read_response(name: str, counts: Mapping[Any, int], event: Any, has_trials: 
     if not events:
         raise DataError(f"event={event!r} is not a value of {name}, which holds {holds}.")
     label = events[0].strip() if isinstance(events[0], str) else shown(events[0])
-    return Response(name, "binary", f"{name} = {label}", tuple({keys[v]: 0 for v in events}))
+    own = tuple({keys[value]: 0 for value in events})
+    others = tuple({key: 0 for key in keys.values() if key not in own})
+    return Response(name, "binary", f"{name} = {label}", own, others)
+
+
+def shares_as_fitted(fitted: Response, values: pd.Series, proportions: bool) -> Array:
+    """Read more outcomes with the event that a fit had; NaN stays NaN."""
+    levels, events = categorical(values, fitted.name), set(fitted.event_keys or _YES)
+    keys, others = [_key(level) for level in levels.categories], set(fitted.other_keys)
+    for words, opposites in (_YES, _NO), (_NO, _YES):
+        if events <= words and others <= opposites:
+            events, others = words, opposites
+    others = others or set([key for key in keys if key not in events][:1])
+    for level, key in zip(levels.categories, keys, strict=True):
+        share = proportions and isinstance(key, float) and 0 <= key <= 1
+        if not share and key not in events | others and (levels == level).any():
+            raise DataError(f"{fitted.name} holds {shown(level)}, which is no outcome of the fit.")
+    shares = [key if proportions and isinstance(key, float) else key in events for key in keys]
+    return np.array([*shares, np.nan], dtype=float)[levels.codes]
 
 
 def outcomes_as_fitted(fitted: Response, values: pd.Series) -> Array:

@@ -114,6 +114,8 @@ class About:
     case_control: str = "weights"
     #: How a formula makes its response from columns.
     left: tuple[Expression, ...] = ()
+    #: Rows times their frequencies, without their trials.
+    units: float | None = None
 
     @property
     def sampling_weights(self) -> bool:
@@ -252,7 +254,8 @@ class MemorySample(Sample):
         if design.formula is None:
             columns = zip(design.names, self.part.x.T, strict=True)
             return {name: pd.Series(values, copy=False) for name, values in columns}
-        return {name: plain(self.source.column(name), name) for name in design.variables}
+        names = (*design.variables, *design.grouping_variables)
+        return {name: plain(self.source.column(name), name) for name in names}
 
     @cached_property
     def ranges(self) -> dict[str, tuple[float, float]]:

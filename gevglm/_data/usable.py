@@ -115,13 +115,14 @@ class Usable:
         """Return the observations that each row stands for."""
         return product(self.trials(response), self.extras.get("freq_weights"))
 
-    def part(self, x: Array, response: Response) -> Part:
+    def part(self, x: Array, design: Design, response: Response) -> Part:
         given, trials = self.extras.get, self.trials(response)
         y = self._counts()[0] / trials if len(self.left) == 2 else response.outcome(self.left[0])
         precision = None if response.kind == "proportion" else given("var_weights")
         count, importance = self.count(response), product(precision, given("sample_weights"))
+        groups = design.grouped(self.columns, len(self))
         return Part(
-            x, y, given("offset"), count, importance, effort=given("exposure"), trials=trials
+            x, y, given("offset"), count, importance, None, given("exposure"), *groups, trials
         )
 
 
@@ -148,10 +149,13 @@ class Reader:
     left: tuple[str, ...]
     expressions: dict[str, Expression]
     extras: Extras
+    #: The columns that make groups.
+    keys: tuple[str, ...] = ()
 
     @property
     def columns(self) -> list[str]:
-        return list({name: 0 for e in self.expressions.values() for name in e.columns})
+        names = (name for expression in self.expressions.values() for name in expression.columns)
+        return list(dict.fromkeys([*names, *self.keys]))
 
     def usable(self, source: Source, number: int = 0) -> Usable:
         columns = {name: plain(source.column(name), name) for name in self.columns}
@@ -169,11 +173,11 @@ class Reader:
                 value = rows.values[code] = take_value(every.value(expression), rows.source.kept)
             if not expression.bare and (mask := undefined(value)).any():
                 gaps[code], rows.undefined[code] = mask, rows.source.index[mask]
-        left = [_response_column(code, rows.values[code]) for code in self.left]
+        left = [response_column(code, rows.values[code]) for code in self.left]
         return replace(rows, left=left).without(gaps, self.extras)
 
 
-def _response_column(code: str, value: Value) -> pd.Series:
+def response_column(code: str, value: Value) -> pd.Series:
     if not isinstance(value, Levels) and value.shape[1] > 1:
         raise DataError(f"The response {code} has several columns; write 'a + b ~ x'.")
     column = value.values if isinstance(value, Levels) else value[:, 0]

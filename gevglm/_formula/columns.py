@@ -219,6 +219,15 @@ def joined(first: pd.Series, second: pd.Series) -> pd.Series:
     return plain(pd.concat([first, second]), str(first.name))
 
 
+def places_among(levels: pd.Index, columns: Sequence[pd.Series]) -> Array:
+    """Return each row's position among distinct keys of one or more columns, or -1."""
+    if levels.nlevels > 1:
+        return levels.get_indexer(pd.MultiIndex.from_arrays(columns))
+    if is_labels(columns[0]):
+        return np.append(levels.get_indexer(columns[0].cat.categories), -1)[columns[0].cat.codes]
+    return levels.get_indexer(columns[0])
+
+
 def codes_of(values: pd.Series) -> Array:
     """Number the distinct values from 0, in their order."""
     if is_labels(values):

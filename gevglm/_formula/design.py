@@ -13,7 +13,7 @@ import pandas as pd
 from .._common.arrays import Array
 from .._common.errors import DataError
 from . import engine
-from .columns import level_counts, level_places, not_numbers
+from .columns import level_counts, level_places, not_numbers, places_among
 from .expression import Columns, Expression, Levels
 
 _NUMBERS_AT_ONCE = 1_000_000
@@ -61,6 +61,8 @@ class Coding:
     factor: str
     labels: tuple[str, ...]
     contrast: Array | None = None
+    #: The columns of a numeric factor that enter, unless all do.
+    taken: tuple[int, ...] | None = None
 
     @property
     def reference(self) -> int | None:
@@ -76,7 +78,9 @@ class Coding:
 
     def columns(self, encoded: Array) -> Array:
         """Return the coded columns, transposed."""
-        return encoded.T if self.contrast is None else self._table[:, encoded]
+        if self.contrast is not None:
+            return self._table[:, encoded]
+        return encoded.T if self.taken is None else encoded.T[list(self.taken)]
 
 
 @dataclass(frozen=True)
@@ -124,6 +128,10 @@ class Grouping:
     #: The code of what a random slope multiplies; None for an intercept.
     slope: str | None = None
 
+    def codes(self, columns: Columns) -> Array:
+        """Return each row's position in `levels`, or -1."""
+        return places_among(self.levels, [columns[name] for name in self.variables])
+
 
 @dataclass(frozen=True)
 class Design:
@@ -154,6 +162,10 @@ class Design:
     def variables(self) -> list[str]:
         names = (name for factor in self.factors.values() for name in factor.expression.columns)
         return list(dict.fromkeys(names))
+
+    @cached_property
+    def grouping_variables(self) -> list[str]:
+        return list(dict.fromkeys(name for own in self.groupings for name in own.variables))
 
     @property
     def intercept(self) -> int | None:
@@ -200,13 +212,40 @@ class Design:
             codes = {factor.expression.code for factor in self.factors_of(touching)}
             chosen = [index for index in chosen if self.terms[index].factors & codes]
         terms = [self.terms[index] for index in chosen]
-        places = np.concatenate([self.term_columns[index] for index in chosen])
+        places = np.concatenate([np.arange(0), *(self.term_columns[index] for index in chosen)])
         if not rows:
             return np.empty((0, len(places))), places
         factors = {code: self.factors[code] for term in terms for code in term.factors}
         self.require_rowwise(factors.values())
         encoded = {code: f.encode(f.expression.evaluate(columns)) for code, f in factors.items()}
         return self.fill(encoded, rows, terms), places
+
+    def grouped(self, columns: Columns, rows: int) -> tuple[Array | None, Array | None]:
+        """Return the rows' `codes` and `loadings`. Without its columns, a grouping is unseen."""
+        if not self.groupings:
+            return None, None
+        codes = np.full((rows, len(self.groupings)), -1, dtype=np.int32, order="F")
+        sloped = any(grouping.slope for grouping in self.groupings)
+        loadings = np.ones(codes.shape, order="F") if sloped else None
+        for j, grouping in enumerate(self.groupings if rows else ()):
+            if all(name in columns for name in grouping.variables):
+                codes[:, j] = grouping.codes(columns)
+            if grouping.slope and loadings is not None:
+                factor = self.factors[grouping.slope]
+                self.require_rowwise([factor])
+                loadings[:, j] = factor.encode(factor.expression.evaluate(columns)).ravel()
+        return codes, loadings
+
+    def learnt_differently(self, other: "Design") -> list[str]:
+        """Name the factors whose knots, centres or scales are not those of `other`."""
+
+        def flat(factor: Factor) -> Array:
+            states = factor.expression.learnt.values()
+            return np.hstack([0, *(np.ravel(own) for state in states for own in state.values())])
+
+        shared = [code for code in self.factors if code in other.factors]
+        pairs = {code: (flat(self.factors[code]), flat(other.factors[code])) for code in shared}
+        return [code for code, pair in pairs.items() if not np.array_equal(*pair)]
 
     def references(self) -> dict[str, int]:
         """Return the reference level of each factor that has one."""

@@ -28,6 +28,7 @@ from .columns import (
     recoded,
 )
 from .formula import Formula  # noqa: F401
+from .smooths import SmoothBasis
 from .transforms import Polynomial, State, Transform, from_patsy, transform_of
 
 Columns = Mapping[str, pd.Series]
@@ -56,6 +57,7 @@ _DEFAULTS = {
     **engine.FUNCTIONS,
     "C": _declare_levels,
     "poly": Polynomial,
+    "s": SmoothBasis,
     "np": np,
     "pd": pd,
     **{name: getattr(np, name) for name in ("log", "log2", "log10", "log1p", "exp", "sqrt")},
@@ -263,7 +265,6 @@ _INSTEAD = {
     "cbind": "'successes + I(trials - successes) ~ x'",
     "ifelse": "np.where()",
     "ns": "cr(x, df=4, constraints='center')",
-    "s": "bs(x, df=4)",
 }
 
 
@@ -314,10 +315,8 @@ def read_expression(code: str, available: Collection[Any], caller: Mapping[str, 
             raise _unknown(name, code, available, caller)
     if not columns:
         # A column such as `id` or `range` is also one of Python's own names.
-        lacking = [name for name in read if name not in _DEFAULTS and name not in namespace]
-        lacking = lacking or [name for name in read if name not in _DEFAULTS]
-        if lacking:
-            raise _unknown(lacking[0], code, available, caller)
+        if lacking := [name for name in read if name not in ("np", "pd")]:
+            raise _unknown(min(lacking, key=namespace.__contains__), code, available, caller)
         raise DataError(f"{code} uses no column of the data.")
     return Expression(code, tuple(dict.fromkeys(columns)), namespace)
 

@@ -1,7 +1,10 @@
-"""A formula's response and terms, before any data are seen."""
+"""A formula's response, terms, smooths and groups, before any data are seen."""
 
+import ast
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,35 @@ import pandas as pd
 from .._common.errors import DataError
 from . import engine, syntax
 
+_STRING = re.compile(r"""'(\\.|[^'\\])*'|"(\\.|[^"\\])*\"""")
+_COMPARISON = re.compile(r"[<>]|[=!]=")
+
+
+@dataclass(frozen=True)
+class SmoothTerm:
+    #: The call without ``by=``, which is the factor that holds its basis.
+    code: str
+    arguments: tuple[str, ...]
+    by: str | None
+
+    @property
+    def label(self) -> str:
+        return f"s({', '.join(self.arguments)})"
+
+
+@dataclass(frozen=True)
+class GroupTerm:
+    #: As the user wrote it, for messages.
+    text: str
+    variables: tuple[str, ...]
+    random: bool
+    slope: str | None = None
+
+    @property
+    def label(self) -> str:
+        levels = ":".join(self.variables)
+        return levels if self.slope is None else f"{self.slope} | {levels}"
+
 
 @dataclass(frozen=True)
 class Formula:
@@ -17,30 +49,65 @@ class Formula:
     left: tuple[str, ...]
     #: The factors of each term; the intercept has none.
     terms: engine.Terms
+    groups: tuple[GroupTerm, ...] = ()
+    #: What must follow some terms to give them these groups, as in " + (1 | site) | year".
+    ending: str = ""
+    #: Among the `terms`, until `with_smooths` sets them apart.
+    smooths: tuple[SmoothTerm, ...] = ()
 
     @classmethod
     def parse(cls, text: str) -> "Formula":
         if not isinstance(text, str):
             raise TypeError(f"formula must be a string such as 'y ~ x', not {type(text).__name__}.")
-        left, terms = engine.expand(syntax.with_quotes(text), text)
+        ordinary, random, absorbed = _split_groups(syntax.with_quotes(text))
+        left, terms = engine.expand(ordinary, text)
         if len(left) not in (1, 2) or any(len(factors) != 1 for factors in left):
             raise DataError(
                 f"The formula {text!r} needs one response, 'y ~ x', or counts, "
                 "'successes + failures ~ x'."
             )
+        groups = [group for own in random for group in _random_terms(own)]
+        if absorbed is not None:
+            groups += [GroupTerm(f"| {absorbed}", own, False) for own in _factors(absorbed, text)]
+            terms = ((), *filter(None, terms))  # the effects hold an intercept
         if not terms:
             raise DataError(f"The formula {text!r} has no terms to estimate.")
-        return cls(text, tuple(factors[0] for factors in left), terms)
+        ending = "".join(f" + {own}" for own in random) + (f" | {absorbed}" if absorbed else "")
+        return cls(text, tuple(factors[0] for factors in left), terms, _once_each(groups), ending)
+
+    def with_smooths(self, caller: Mapping[str, Any]) -> "Formula":
+        """Set the smooths apart from the terms, unless the caller has a function named s."""
+        if callable(caller.get("s")):
+            return self
+        found = [term for term in self.terms if any(map(_calls_s, term))]
+        smooths = tuple(map(_smooth_term, found))
+        for place, smooth in enumerate(smooths):
+            if any(
+                ({*o.arguments}, o.by) == ({*smooth.arguments}, smooth.by) for o in smooths[:place]
+            ):
+                raise DataError(f"The formula has {smooth.label} twice. Keep one of them.")
+        return replace(self, terms=tuple(t for t in self.terms if t not in found), smooths=smooths)
+
+    @property
+    def absorbs(self) -> bool:
+        return not all(group.random for group in self.groups)
+
+    @property
+    def all_terms(self) -> engine.Terms:
+        """The terms and the smooths, each as the factors whose product it is."""
+        return (*self.terms, *((s.code, s.by) if s.by else (s.code,) for s in self.smooths))
 
     @property
     def codes(self) -> list[str]:
         """The distinct factors on the right."""
-        return list(dict.fromkeys(code for term in self.terms for code in term))
+        slopes = [group.slope for group in self.groups if group.slope]
+        return list(dict.fromkeys(code for term in (*self.all_terms, slopes) for code in term))
 
     def caller_arrays(self, caller: Mapping[str, Any], rows: int) -> dict[str, Any]:
         """Find the caller's own variables that the formula uses as if they were columns."""
         arrays = {}
-        for code in (*self.left, *self.codes):
+        grouped = [name for group in self.groups for name in group.variables if name in caller]
+        for code in (*self.left, *self.codes, *grouped):
             for name in syntax.names_in(syntax.tree_of(code))[0]:
                 value = caller.get(name)
                 if isinstance(value, list | np.ndarray | pd.Series):
@@ -49,3 +116,112 @@ class Formula:
                     if shape == (rows,) or aligned:
                         arrays[name] = value
         return arrays
+
+
+def _masked(text: str) -> str:
+    return _STRING.sub(lambda match: "_" * len(match[0]), text)
+
+
+def _places(masked: str, mark: str, depth: int) -> list[int]:
+    """Find a character where it leaves this many brackets open."""
+    depths = accumulate((own in "([{") - (own in ")]}") for own in masked)
+    return [j for j, found in enumerate(depths) if found == depth and masked[j] == mark]
+
+
+def _split_groups(text: str) -> tuple[str, list[str], str | None]:
+    """Return the formula for patsy, its random terms, and what follows its bar."""
+    masked, absorbed, random = _masked(text), None, []
+    right = masked.find("~") if "|" in masked else len(masked)
+    # A bar before a comparison is Python's "or".
+    bars = [j for j in _places(masked, "|", 0) if j > right and not _COMPARISON.search(masked, j)]
+    if len(bars) > 1:
+        raise DataError(f"The formula {text!r} has several bars. Write 'y ~ x | a + b'.")
+    if bars:
+        text, masked, absorbed = text[: bars[0]], masked[: bars[0]], text[bars[0] + 1 :].strip()
+    brackets = zip(_places(masked, "(", 1), _places(masked, ")", 0), strict=False)
+    for start, end in reversed(list(brackets)):
+        before, inside = masked[:start].rstrip(), masked[start : end + 1]
+        bars = _places(inside, "|", 1)
+        is_call = re.search(r"[\w)\]]$", before)
+        if start < right or is_call or not bars or _COMPARISON.search(inside, bars[0]):
+            continue
+        random.insert(0, text[start : end + 1])
+        if before[-1:] not in "~+" or masked[end + 1 :].lstrip()[:1] not in "+-":
+            raise DataError(f"{random[0]} is a term of its own, and can only be added with +.")
+        kept = text[:start] + "1" if before.endswith("~") else text[: len(before) - 1]
+        text = kept + text[end + 1 :]
+    return text, random, absorbed
+
+
+def _factors(side: str, text: str) -> list[tuple[str, ...]]:
+    """Return the columns that make each grouping in ``a/b``, ``a:b`` or fixest's ``a^b``."""
+    side = "".join(":" if m == "^" else own for own, m in zip(side, _masked(side), strict=True))
+    found = []
+    for term in engine.expand(f"y ~ 0 + {side}", text)[1] or [()]:
+        names = [syntax.column_named(code) for code in term]
+        if not names or None in names:
+            raise DataError(
+                f"In {text}, what follows the bar must be names of columns, as in a + b or a:b. "
+                "Other terms, and random ones, go before it."
+            )
+        found.append(tuple(map(str, names)))
+    return found
+
+
+def _random_terms(text: str) -> list[GroupTerm]:
+    bars = _places(_masked(text), "|", 1)
+    if bars[1:] not in ([], [bars[0] + 1]):
+        raise DataError(f"Cannot read {text}. A random term is written (1 | group).")
+    effects, side = text[1 : bars[0]].strip(), text[bars[-1] + 1 : -1].strip()
+    terms = engine.expand(f"y ~ {effects}", text)[1]
+    if not terms or any(len(term) > 1 or any(map(_calls_s, term)) for term in terms):
+        raise DataError(
+            f"In {text}, write 1 or single numeric terms before the bar; a product is I(a * b)."
+        )
+    if len(terms) > 1 and len(bars) == 1:
+        apart = " + ".join(f"(0 + {t[0]} | {side})" if t else f"(1 | {side})" for t in terms)
+        raise DataError(
+            f"{text} asks for correlated random effects, which are not available. For "
+            f"independent ones write ({effects} || {side}), which is {apart}."
+        )
+    return [
+        GroupTerm(text, variables, True, term[0] if term else None)
+        for variables in _factors(side, text)
+        for term in terms
+    ]
+
+
+def _once_each(groups: list[GroupTerm]) -> tuple[GroupTerm, ...]:
+    found: dict[Any, GroupTerm] = {}
+    for group in groups:
+        first = found.setdefault((frozenset(group.variables), group.slope), group)
+        if first.random != group.random:
+            raise DataError(
+                f"{group.label} is absorbed, which leaves nothing for {first.text} to explain. "
+                "Keep one of them."
+            )
+    return tuple(found.values())
+
+
+def _calls_s(code: str) -> bool:
+    return "s" in syntax.names_in(syntax.tree_of(code))[1]
+
+
+def _smooth_term(term: tuple[str, ...]) -> SmoothTerm:
+    call, text = syntax.tree_of(term[0]), ":".join(term)
+    alone = len(term) == 1 and syntax.names_in(call)[1].count("s") == 1
+    if not (alone and isinstance(call, ast.Call) and ast.unparse(call.func) == "s"):
+        raise DataError(
+            f"In {text}, a smooth must be a term of its own. For a curve at each level of a "
+            "factor, write g + s(x, by=g); for a surface, s(x, z)."
+        )
+    options = {keyword.arg: keyword for keyword in call.keywords}
+    if unknown := [name for name in options if name not in ("k", "bs", "period", "by")]:
+        raise DataError(f"In {text}, s() takes k, bs, period and by, but not {unknown[0]}.")
+    arguments, by = tuple(map(ast.unparse, call.args)), options.pop("by", None)
+    if len(set(arguments)) != len(arguments) or len(arguments) not in (1, 2):
+        raise DataError(f"{text} must have one variable, or two coordinates.")
+    if not all(any(syntax.names_in(argument)) for argument in call.args):
+        raise DataError(f"In {text}, give the size of the basis by name, as in s(x, k=20).")
+    code = f"s({', '.join([*arguments, *map(ast.unparse, options.values())])})"
+    return SmoothTerm(code, arguments, by and ast.unparse(by.value))

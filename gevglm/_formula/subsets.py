@@ -1,10 +1,10 @@
 """All the formulas that keep some of a formula's terms."""
 
-import re
 from collections.abc import Iterable
 
 from .._common.arguments import one_of
 from .._common.errors import DataError
+from . import syntax
 from .formula import Formula
 
 MAX_SUBSETS = 1024
@@ -14,7 +14,8 @@ def all_subsets(formula: str, keep: str | Iterable[str] = ()) -> dict[str, str]:
     """List the formulas made of some of a formula's terms, for `select`.
 
     An interaction appears only with the terms that it contains, and a power such as
-    ``I(x**2)`` only with ``x`` and the lower powers. The intercept stays as it is.
+    ``I(x**2)`` only with ``x`` and the lower powers, and ``s(x, by=g)`` only with ``g``. The
+    intercept, random terms and absorbed factors stay as they are.
 
     Parameters
     ----------
@@ -62,16 +63,15 @@ def all_subsets(formula: str, keep: str | Iterable[str] = ()) -> dict[str, str]:
     sides = [
         " + ".join(name for name in terms if name in subset) or "1"
         for subset in sorted(subsets, key=len)
-        if subset or has_intercept
+        if subset or (has_intercept and not parsed.absorbs)
     ]
-    left = " + ".join(parsed.left)
-    return {side: f"{left} ~ {side}{'' if has_intercept else ' - 1'}" for side in sides}
+    left, ending = " + ".join(parsed.left), ("" if has_intercept else " - 1") + parsed.ending
+    return {side: f"{left} ~ {side}{ending}" for side in sides}
 
 
 def _powers(term: tuple[str, ...]) -> dict[str, int]:
     powers: dict[str, int] = {}
     for code in term:
-        match = re.fullmatch(r"I\((.+?) ?\*\* ?(\d+)\)", code)
-        base, power = (match[1], int(match[2])) if match else (code, 1)
-        powers[base] = powers.get(base, 0) + power
+        for base, power in syntax.powers(code):
+            powers[base] = powers.get(base, 0) + power
     return powers

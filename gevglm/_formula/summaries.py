@@ -11,6 +11,10 @@ from .._solver.blocks import Sums
 
 MAX_DISTINCT = 100_000
 _MOST_QUANTILES = 50  # each takes up to 1 MB of counts in a pass
+_BITS, _MOST_CELLS = 26, 2**15
+#: Irrational, so that no round number lies on the edge of a cell, where rounding would decide.
+_MARGIN = np.pi / 1000
+_STRETCH = 1 - np.e / 400
 _SIGN = np.uint64(1 << 63)
 
 
@@ -60,6 +64,57 @@ class Distinct:
             return Distinct()
         both = Distinct.of(np.r_[self.values, other.values], np.r_[self.counts, other.counts])
         return both if len(both.values) <= MAX_DISTINCT else Distinct()
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The cells that hold points of the unit interval or square, on the finest grid that has few.
+
+    They do not depend on the order of the points, on repeats, or on how they are partitioned.
+    """
+
+    axes: int
+    #: Each axis has 2**bits cells.
+    bits: int
+    #: Sorted; each packs a cell's places along the axes.
+    cells: Array
+
+    @classmethod
+    def of(cls, points: Array) -> "Grid":
+        places = ((points * _STRETCH + _MARGIN) * 2**_BITS).astype(np.int64)
+        cells = places[:, 0] if points.shape[1] == 1 else places[:, 0] << 32 | places[:, 1]
+        return cls(points.shape[1], _BITS, _distinct(np.sort(cells)))._within(_MOST_CELLS)
+
+    def _at(self, bits: int) -> Array:
+        return self.cells >> (self.bits - bits) & (2**bits - 1) * (2**32 + 1)
+
+    def _within(self, most: int) -> "Grid":
+        grid = self
+        while len(grid.cells) > most:
+            grid = Grid(self.axes, grid.bits - 1, _distinct(grid._at(grid.bits - 1)))
+        return grid
+
+    def __add__(self, other: "Grid") -> "Grid":
+        bits = min(self.bits, other.bits)
+        cells = _distinct(np.r_[self._at(bits), other._at(bits)])
+        return Grid(self.axes, bits, cells)._within(_MOST_CELLS)
+
+    @property
+    def points(self) -> Array:
+        places = np.column_stack([self.cells >> 32, self.cells & (2**32 - 1)])[:, -self.axes :]
+        return ((places + 0.5) / 2**self.bits - _MARGIN) / _STRETCH
+
+    def knots(self, most: int) -> tuple[Array, Array]:
+        """Return at most this many centres of neighbouring points, and how many each stands for."""
+        coarse = self._within(most)
+        nearest = np.searchsorted(coarse.cells, self._at(coarse.bits))
+        weights = np.bincount(nearest)
+        return np.array([np.bincount(nearest, own) / weights for own in self.points.T]).T, weights
+
+
+def _distinct(cells: Array) -> Array:
+    cells = np.sort(cells, kind="stable")  # quick where they are nearly sorted
+    return cells[np.r_[True, cells[1:] != cells[:-1]]]
 
 
 def _order_statistics(total: Callable[..., Sums], ranks: Array) -> Array:

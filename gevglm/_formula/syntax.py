@@ -57,6 +57,46 @@ def names_in(tree: ast.AST) -> tuple[list[str], list[str], list[str]]:
     return read, [node.id for node in called], quoted
 
 
+def column_named(code: str) -> str | None:
+    """Return the column that `code` is: a name, ``Q('name')``, or ``C()`` of either."""
+    tree = tree_of(code)
+    if isinstance(tree, ast.Call) and len(tree.args) == 1 and not tree.keywords:
+        if _callee(tree) == "C":
+            return column_named(ast.unparse(tree.args[0]))
+        return getattr(tree.args[0], "value", None) if _callee(tree) == "Q" else None
+    return getattr(tree, "id", None)
+
+
+def normal(code: str) -> str:
+    """Return one spelling for codes that differ in spaces, quotes or a ``C()`` around a column."""
+    return column_named(code) or ast.unparse(tree_of(code))
+
+
+def keywords(code: str) -> list[str]:
+    return [own.arg for own in getattr(tree_of(code), "keywords", ())]
+
+
+def powers(code: str) -> list[tuple[str, int]]:
+    """Return what a factor is a product of: x twice in ``I(x**2)``, and g too in ``s(x, by=g)``."""
+
+    def parts(node: Any) -> list[tuple[str, int]]:
+        operator = getattr(node, "op", None)
+        if isinstance(operator, ast.Pow) and type(power := _constant(node.right, {})) is int:
+            return [(base, own * power) for base, own in parts(node.left)]
+        if isinstance(operator, ast.Mult):
+            return parts(node.left) + parts(node.right)
+        if isinstance(node, ast.Call) and _callee(node) == "I" and node.args:
+            return parts(node.args[0])
+        by = [own.value for own in getattr(node, "keywords", ()) if own.arg == "by"]
+        return [(normal(ast.unparse(own)), 1) for own in (node, *by)]
+
+    return parts(tree_of(code))
+
+
+def _constant(node: Any, constants: dict[str, Any]) -> Any:
+    return constants.get(node.id) if isinstance(node, ast.Name) else getattr(node, "value", None)
+
+
 def operands(code: str) -> set[str]:
     """Return the names that stand alone or in arithmetic, and so cannot be look-up tables."""
     tree = tree_of(code)
@@ -104,9 +144,9 @@ def spline_width(code: str, constants: dict[str, Any]) -> int:
         inner = [width(child) for child in ast.iter_child_nodes(node)]
         if isinstance(node, ast.Call) and _callee(node) == "te":
             return prod(inner)
-        if isinstance(node, ast.Call) and _callee(node) in ("bs", "cr", "cc"):
-            for df in [*node.args[1:2], *(k.value for k in node.keywords if k.arg == "df")]:
-                value = getattr(df, "value", constants.get(getattr(df, "id", "")))
+        if isinstance(node, ast.Call) and _callee(node) in ("bs", "cr", "cc", "s"):
+            for df in [*node.args[1:2], *(k.value for k in node.keywords if k.arg in ("df", "k"))]:
+                value = _constant(df, constants)
                 inner += [value] if isinstance(value, int) else []
         return max([1, *inner])
 
@@ -123,8 +163,8 @@ def check_operators(code: str) -> None:
             raise DataError(f"In {code}, ^ is not a power. Write ** inside I(), as in I(x**2).")
         if isinstance(node.op, ast.BitOr) and node is tree and not logical:
             raise DataError(
-                f"The formula has {code}, but there are no random or absorbed effects. Use "
-                "C(group) for fixed effects, or cov_type='cluster'; for a logical or, I(a | b)."
+                f"Cannot read {code} where it stands. Write y ~ x + (1 | group) for a random "
+                "effect, y ~ x | group for absorbed ones, and I(a | b) for a logical or."
             )
 
 
@@ -140,7 +180,8 @@ def compiled(code: str, stateful: frozenset[str]) -> tuple[CodeType, dict[str, S
     found = {}
     for number, (name, call) in enumerate(named):
         key = f"{name.id} {number}"  # with its space, it can be nobody's variable
-        found[key] = name.id, call, ", ".join(map(ast.unparse, call.args[:1]))
+        data = [own for own in call.args if not isinstance(own, ast.Constant)]
+        found[key] = name.id, call, " or ".join(map(ast.unparse, data))
         name.id = key
     calls = {
         key: StatefulCall(function, compile(ast.Expression(call), code, "eval"), argument)

@@ -171,7 +171,7 @@ def test_terms_that_depend_on_other_rows_fit_but_do_not_predict(data, term):
         ("y ~ I(copies^2)", r"\^ is not a power"),
         ("y ~ x + x**2", r"write I\(x\*\*2\)"),
         ("y ~ x*x", r"write I\(x\*\*2\)"),
-        ("y ~ x + (1 | group)", "no random or absorbed effects"),
+        ("y ~ x + (size + (1 | group))", r"Write y ~ x \+ \(1 \| group\)"),
         ("y ~ x - size", r"removes size.*I\(a - b\)"),
         ("flag + (copies - flag) ~ x", r"k \+ I\(n - k\)"),
         ("cbind(flag, copies) ~ x", r"successes \+ I\(trials - successes\)"),

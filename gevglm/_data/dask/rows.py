@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..._common.arrays import Array
+from ..._formula.columns import places_among
 from ..._formula.design import Design
 from ..._solver.blocks import Block, Item, MemoryRows, Result, Rows, Sums, Totals, block_rows
 from ..keys import key_column
@@ -29,7 +30,7 @@ Piece = tuple[Part, Usable, slice]
 
 def _mark(part: Part, encoded: Iterable[Array]) -> Array:
     """Sum each input, over all rows and over the events, with its squares for a scale."""
-    extras = part.offset, part.effort, part.count, part.importance
+    extras = part.offset, part.effort, part.count, part.importance, part.codes, part.loadings
     inputs = [np.ones(len(part.y)), *(values for values in extras if values is not None), *encoded]
     columns = (column for values in inputs for column in values.reshape(len(values), -1).T)
     floats = (np.asarray(column, dtype=float) for column in columns)
@@ -60,8 +61,8 @@ class Parts:
         if self.cells is None or self.cells.keys is None:
             return None
         own = [key_column(name, source.column(name), source, "keys") for name in self.cells.keys]
-        known = pd.MultiIndex.from_frame(self.cells.keys)
-        if ((places := known.get_indexer(pd.MultiIndex.from_arrays(own))) < 0).any():
+        known = self.cells.keys.set_index(list(self.cells.keys)).index
+        if ((places := places_among(known, own)) < 0).any():
             raise changed()
         return self.cells.codes[places]
 
@@ -69,7 +70,7 @@ class Parts:
         if not len(rows):
             return None, iter(())
         design, encoded = self.design, rows.encoded(self.design)
-        whole = rows.part(np.empty((len(rows), 0)), self.response)
+        whole = rows.part(np.empty((len(rows), 0)), design, self.response)
         whole = replace(whole, outcome_factors=self.outcome_factors, cell=self._cells(rows.source))
 
         def piece(start: int) -> Piece:

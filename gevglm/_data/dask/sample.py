@@ -62,7 +62,7 @@ class PartitionSample(Sample):
         if mark is None or mark[0, 0] != plan.rows:
             raise changed()
         sizes, ranges, event_rows, *sums = counted
-        (about, factors), totals = plan.describe(tuple(sums)), Totals(*sums[2:])
+        (about, factors), totals = plan.describe(tuple(sums)), Totals(*sums[3:])
         if factors is not None:
             events = totals.event_weight * factors[1]
             others = (totals.weight - totals.event_weight) * factors[0]
