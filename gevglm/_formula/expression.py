@@ -29,7 +29,7 @@ from .columns import (
 )
 from .formula import Formula  # noqa: F401
 from .smooths import SmoothBasis
-from .transforms import Polynomial, State, Transform, from_patsy, transform_of
+from .transforms import Polynomial, State, Transform, transform_of
 
 Columns = Mapping[str, pd.Series]
 
@@ -95,9 +95,6 @@ class Expression:
     learnt: dict[str, State] = field(default_factory=dict)
     #: The levels of each categorical column, and whether they are ordered. Code may rely on both.
     categories: dict[str, tuple[tuple[Any, ...], bool]] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "learnt", from_patsy(self.learnt))
 
     @cached_property
     def bare(self) -> bool:

@@ -5,7 +5,6 @@ are patsy's, and ``poly`` gives R's, on the observations: a row counts as often 
 frequency and its trials say.
 """
 
-import re
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field
@@ -272,24 +271,3 @@ def transform_of(function: Any) -> Any:
         return None
     own = (ours for name, ours in _OWN.items() if function is engine.FUNCTIONS[name])
     return next(own, partial(Foreign, kind))
-
-
-def from_patsy(learnt: dict[str, State]) -> dict[str, State]:
-    """Convert the attributes of patsy's transforms, which is what version 0.2 saved."""
-
-    def converted(old: State) -> State:
-        new = {} if old.get("_constraints") is None else {"constraints": old["_constraints"]}
-        if "_all_knots" in old:
-            knots, ends = np.asarray(old["_all_knots"], float), int(old.get("_degree", 0)) + 1
-            return new | {"knots": knots[ends:-ends], "bounds": knots[[0, -1]]}
-        if {"_sum", "_count"} == set(old):
-            return {"mean": np.asarray(old["_sum"] / old["_count"], float)}
-        if {"current_n", "current_mean", "current_M2"} == set(old):
-            mean, squares = (np.asarray(old[key], float) for key in ("current_mean", "current_M2"))
-            return {"mean": mean, "squares": squares, "count": float(old["current_n"])}
-        return new if {"_constraints"} == set(old) else old
-
-    names = {key: re.sub(r"_patsy_stobj(\d+)__(.+)__", r"\2 \1", key) for key in learnt}
-    return {
-        new: learnt[key] if new == key else converted(learnt[key]) for key, new in names.items()
-    }

@@ -107,7 +107,8 @@ def test_curves_go_on_in_lines_and_cycles_wrap(frame):
 )
 def test_a_line_is_not_repeated(frame, terms, width):
     sample = read(f"y ~ {terms}", frame)
-    assert sample.part.x.shape[1] == np.linalg.matrix_rank(sample.part.x) == width
+    penalty = np.eye(width)[[j for own in sample.about.design.smooths for j in own.penalised]]
+    assert np.linalg.matrix_rank(np.vstack([sample.part.x, penalty])) == width
     assert_allclose(read_new_rows(sample.about, frame[:1], None).x, sample.part.x[:1])
 
 
@@ -189,7 +190,7 @@ def test_new_rows_of_groups(frame):
         rows = read_new_rows(about, given, None, random=False)
         assert rows.codes.tolist() == [[-1, -1], [-1, 1], [-1, 1]]
         assert rows.loadings.tolist() == [[2, 1]] * 3
-    with pytest.raises(DataError, match="no column 'g'.*random=False"):
+    with pytest.raises(DataError, match=r"no column 'g'.*random=False"):
         read_new_rows(about, new.drop(columns="g"), None)
     with pytest.raises(DataError, match="of another type"):
         read_new_rows(about, new.assign(year="2001"), None)

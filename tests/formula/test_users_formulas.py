@@ -86,7 +86,7 @@ def test_names_and_values_are_statsmodels(data, right):
     pd.testing.assert_series_equal(results.params, expected.params, rtol=1e-6)
     assert_allclose(results.bse, expected.bse, rtol=1e-4)
     # A few new rows lack levels, and a categorical often comes back as text.
-    new = data[data.kind != "a"].iloc[:3].astype({"grade": str})
+    new = data[data.kind != "a"].iloc[:3].astype({"grade": object})
     assert_allclose(results.predict(new), expected.fittedvalues[new.index], rtol=1e-6)
 
 
