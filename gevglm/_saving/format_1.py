@@ -113,12 +113,24 @@ def _recipe(new: Entry) -> Entry:
     )
 
 
+def _sample(new: Entry) -> Entry:
+    """Give grouped rows their trials, which cannot be told from frequencies if there are both."""
+    about, count = new["about"], new["part"]["count"]
+    if about["response"]["kind"] == "binary":
+        return new
+    trials = count * np.nan if "freq_weights" in dict(about["extras"]["items"]) else count
+    return new | {"part": new["part"] | {"trials": trials}}
+
+
 def _fit(new: Entry) -> Entry:
     known = dict(new["remembered"]["items"])
     covariance, findings = known.pop(("sandwich",)), known.pop(("findings",))
     known.pop(("variables",), None)  # some were misjudged
     parts = {"covariance": covariance, "findings": findings, "remembered": _dict(known)}
     return new | parts
+
+
+_REWRITTEN = {"expression": _expression, "fit": _fit, "recipe": _recipe, "sample": _sample}
 
 
 @dataclass
@@ -155,4 +167,4 @@ class Migration:
                 return _finding(old["topic"], old["level"], old["message"], old["advice"])
         renamed = _RENAMED.get(tag, {})
         new = {key: self(value) for was, value in old.items() if (key := renamed.get(was, was))}
-        return {"fit": _fit, "expression": _expression, "recipe": _recipe}.get(tag, dict)(new)
+        return _REWRITTEN.get(tag, dict)(new)
