@@ -109,15 +109,15 @@ _ENTRIES: dict[str, tuple[type, str]] = {
     "smooth": (Smooth, "label columns penalised variables k by"),
     "grouping": (Grouping, "label variables levels random slope"),
     "term": (Term, "name pieces"),
-    "coding": (Coding, "factor labels contrast"),
+    "coding": (Coding, "factor labels contrast taken"),
     "factor": (Factor, "expression levels width rowwise"),
     "expression": (Expression, "code columns namespace learnt categories"),
-    "response": (Response, "name kind event event_keys"),
+    "response": (Response, "name kind event event_keys other_keys"),
     # The rows
     "about": (
         About,
         "design response rows count events dropped extras prevalence findings labelled named "
-        "case_control left",
+        "case_control left units",
     ),
     "sample": (MemorySample, "about extent part source used borrowed"),
     "part": (

@@ -21,6 +21,7 @@ OPTIONS = {
         "{x} + I({x} ** 2) + {z} + C({g})",
         "{x} + I({x} * ({b} == 1)) + {g} + poly({z}, 2)",
     ],
+    "more": ["", " + s({x}, k=6)", "", " + (1 | {unit})", "", " | {other}", ""],
     "weights": [None, "sample_weights", None, "prevalence", "var_weights"],
     "covariance": [
         "HC0",
@@ -43,8 +44,11 @@ def choices(seed):
     for place, (name, values) in enumerate(OPTIONS.items()):
         round_, turn = divmod(seed, len(values))
         dealt[name] = values[np.random.default_rng([place, round_]).permutation(len(values))[turn]]
-    if dealt["covariance"] == "nonrobust" and dealt["weights"]:
-        dealt["weights"] = None  # which need a sandwich
+    # Leave out what is refused.
+    if dealt["covariance"] in ("nonrobust", "quasi") or "(1 |" in dealt["more"]:
+        dealt["weights"] = None
+    if dealt["more"].startswith(" +") and "bias_reduction" in dealt["remedy"]:
+        dealt["remedy"] = {}
     return dealt
 
 
@@ -107,7 +111,8 @@ class Study:
             column: self[column] if self[column].isidentifier() else f"`{self[column]}`"
             for column in [*self.new.columns, *self.names, "y", "failures"]
         }
-        return f"{self.response} ~ {terms or self.options['terms']}".format(**spelt)
+        text = f"{self.response} ~ {terms or self.options['terms']}{self.options['more']}"
+        return text.format(**spelt)
 
     @property
     def row_keywords(self):
@@ -196,9 +201,6 @@ def in_other_types(study):
 
 def stored_in_four_ways(study):
     """Return repeated rows, then the same as frequencies, as counts and as proportions."""
-    # As in R, poly() is orthogonal over the rows as they are stored.
-    terms = study.options["terms"].replace("poly({z}, 2)", "poly({z}, 2, raw=True)")
-    study = replace(study, options=study.options | {"terms": terms})
     random, data = np.random.default_rng(study.seed), study.data
     events = data.y + random.binomial(1, 0.1, len(data))
     failures = 1 - data.y + random.binomial(2, 0.3, len(data))
