@@ -66,8 +66,8 @@ def table(
         odds ratios, and where ξ is estimated.
     statistics : list of str, optional
         The rows at the foot, in order, from "xi", "rows", "nobs", "events", "dropped",
-        "clusters", "imputations", "llf", "aic", "aicc", "bic", "gic", "loss", "brier",
-        "dispersion" and "impossible". A fit that did not converge is always marked.
+        "remaining", "clusters", "imputations", "llf", "aic", "aicc", "bic", "gic", "loss",
+        "brier", "dispersion" and "impossible". A fit that did not converge is always marked.
     notes : bool, str or list
         Your own notes, in place of the standard ones. ``True`` stands for those, so
         ``[True, "Source: ..."]`` adds to them.

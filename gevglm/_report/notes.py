@@ -9,6 +9,7 @@ from .._common.words import count, number
 from .._inference.covariance_choice import COVARIANCES
 from .._inference.fit import Fit
 from .._inference.profile import is_flat, shape_interval
+from .._inference.terms import absorbed
 from .writers.text import Advised
 
 #: What the covariances call their independent units.
@@ -18,6 +19,7 @@ NAMES = {
     "nobs": "Observations",
     "events": "Events",
     "dropped": "Rows dropped",
+    "remaining": "Rows that remain",
     **UNITS,
     "imputations": "Imputations",
     "impossible": "Impossible outcomes",
@@ -75,6 +77,8 @@ def sample_cells(fit: Fit) -> dict[str, str]:
     about, units = fit.about, fit.sandwich.units
     counts = {"rows": about.rows, "nobs": about.count, "events": about.events}
     cells = {key: count(n) for key, n in (counts | {"dropped": about.dropped}).items()}
+    if found := absorbed(fit):
+        cells["remaining"] = count(found.rows)
     if units:
         cells[fit.choice.recipe.method.unit.lower()] = " and ".join(map(count, units))
     return cells

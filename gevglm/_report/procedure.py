@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from .._common.words import count, listing
 from .._inference.fit import Fit
+from .._inference.terms import absorbed
 from .._tuning.estimate import INNER_FOLDS
 
 #: Gives the citation of a key of `references.WORKS`, with a space before it.
@@ -61,6 +62,21 @@ def adjustments(fit: Fit, cite: Cite) -> Iterator[str]:
         )
 
 
+def groups(fit: Fit, cite: Cite) -> Iterator[str]:
+    if random := [g for g in fit.about.design.groupings if g.random]:
+        counts = {":".join(g.variables): len(g.levels) for g in random}
+        levels = listing(f"{count(n)} levels of {name}" for name, n in counts.items())
+        yield f"Normal random effects for {levels} were fitted by the Laplace approximation."
+    if (found := absorbed(fit)) is not None:
+        dropped = (f"{count(n)} of {name}" for name, n in found.levels_dropped.items() if n)
+        yield f"Fixed effects for {listing(found.levels)} were absorbed."
+        if found.rows_dropped:
+            yield (
+                f"Levels with only one outcome ({listing(dropped)}) say nothing of the slopes; "
+                f"without them {count(found.rows)} rows remain, with {count(found.events)} events."
+            )
+
+
 def errors(fit: Fit, cite: Cite) -> Iterator[str]:
     recipe, words = fit.choice.recipe, fit.choice.description
     work = recipe.method.citation
@@ -86,12 +102,22 @@ def errors(fit: Fit, cite: Cite) -> Iterator[str]:
 
 def table_sentences(fit: Fit) -> list[str]:
     """Say what was done beyond a plain fit, without citations."""
-    said = [text for say in (errors, weights, adjustments) for text in say(fit, lambda _: "")]
+    said = [
+        text for say in (errors, weights, groups, adjustments) for text in say(fit, lambda _: "")
+    ]
     if fit.about.weighted and fit.settings.likelihood:
         said.append("The weights leave no valid likelihood, AIC or BIC.")
     if fit.settings.xi_criterion:
         said.append("ξ was chosen by cross-validation; its interval comes from the fitted rows.")
     return said
+
+
+def named_columns(fit: Fit) -> list[str]:
+    """Return the columns of the data that those sentences may name."""
+    given = [*fit.about.extras.values(), *fit.choice.keywords.values()]
+    given += [grouping.variables for grouping in fit.about.design.groupings]
+    lists = (one if isinstance(one, list | tuple) else [one] for one in given)
+    return [name for names in lists for name in names if isinstance(name, str)]
 
 
 def holders(by_fit: Iterable[tuple[str, Iterable[str]]]) -> dict[str, list[str]]:

@@ -123,6 +123,12 @@ def test_labels_reach_levels_curves_interactions_and_effects(panel):
     assert names(fit.summary(labels=labels), 1) == names(summary)[:12]
 
 
+def test_labels_reach_the_columns_that_the_notes_name(panel):
+    options = {"offset": "effort", "cov_type": "cluster", "cov_kwds": {"groups": "group"}}
+    summary = gevglm.compare("y ~ x", panel, xi=0, **options).summary(labels={"group": "state"})
+    assert "clustered by state, with 50 clusters" in prose(summary)
+
+
 def test_a_label_that_names_nothing_is_reported(panel):
     with pytest.warns(GevglmWarning, match="'kinf'.*Did you mean 'kind'"):
         logit(FORMULA, panel).summary(labels={"kinf": "Habitat"})

@@ -16,8 +16,9 @@ from ..._formula.design import Design, Term
 from ..._inference.coefficients import coefficients, table_limits
 from ..._inference.criteria import mean_loss, measures, statistic_or_nan
 from ..._inference.fit import Fit
+from ..._inference.terms import random_sd, smooth_table
 from ..notes import finding_notes, fixed, sample_cells, shape_cells
-from ..procedure import holders, said_once, table_sentences
+from ..procedure import holders, named_columns, said_once, table_sentences
 from ..writers.latex_escape import joined
 from ..writers.text import Advised
 from .labels import Labeller
@@ -46,6 +47,9 @@ class Column:
     #: How the intervals and p-values were made, as `table_limits` says.
     method: str = "wald"
     converged: bool = True
+    #: As `smooth_table` and `random_sd` give them; None if they are not to be shown.
+    smooths: pd.DataFrame | None = None
+    random_sd: pd.DataFrame | None = None
 
     @property
     def design(self) -> Design:
@@ -99,6 +103,8 @@ def fit_column(fit: Fit, scale: str, alpha: float) -> Column:
             cut_short=limits.cut_short[fit.about.design.ordinary],
             method=limits.method,
             converged=fit.estimate.solution.converged,
+            smooths=smooth_table(fit),
+            random_sd=random_sd(fit, scale, alpha),
         )
 
 
@@ -148,7 +154,8 @@ def column_notes(
     fits = [column.lead for column in columns.values()]
     said, advice = [], []
     if options.scale != "link":
-        said.append(f"Coefficients are {options.scale} ratios.")
+        within = ", within a group" * any(fit.about.design.groupings for fit in fits)
+        said.append(f"Coefficients are {options.scale} ratios{within}.")
         said += [_NEAREST] * (not all(fit.is_logit for fit in fits))
     elif len({(fit.distribution.name, fit.xi) for fit in fits}) > 1:
         said.append("Coefficients are on different scales, and cannot be compared across links.")
@@ -167,7 +174,7 @@ def column_notes(
     notes = [
         f"{layout} {options.star_note}".strip(),
         Advised(" ".join(said), " ".join(advice)),
-        " ".join(said_once(done)),
+        label.within(" ".join(said_once(done)), [n for fit in fits for n in named_columns(fit)]),
         _references(columns, options, label),
         *cautions,
         *finding_notes(f for f in found if options.findings or f.level == "warning"),

@@ -14,12 +14,11 @@ from ..writers.table import Section, Table
 from .column import Column, column_notes, omitted_terms
 from .labels import Labeller, aligned_names
 from .options import Notes, Options, presented
+from .terms import Pairs, term_pairs
 
 Rows = list[list[str]]
-#: For each name, a cell and the one beneath it.
-Pairs = Mapping[str, tuple[str, str]]
 
-_COUNTS = ("rows", "nobs", "events", "dropped", *UNITS)
+_COUNTS = ("rows", "nobs", "events", "dropped", "remaining", *UNITS)
 _CRITERIA = ("imputations", "llf", "aic", "bic", "gic", "brier", "dispersion", "impossible")
 
 
@@ -108,9 +107,11 @@ def coefficient_table(by_name: Mapping[str, Column], options: Options, label: La
     responses = [column.lead.about.response for column in columns]
     events = [r.event if label.word(r.name) == r.name else label.word(r.name) for r in responses]
     several = len(set(events)) > 1
+    terms = [term_pairs(column, options) for column in columns]
     sections = [
         Section([["Event", *events]] * several),
         Section(_coefficient_rows(columns, options)),
+        *(Section(paired_rows([own[kind] for own in terms]), kind) for kind in terms[0]),
         *_statistic_sections(columns, options),
     ]
     notes = column_notes(

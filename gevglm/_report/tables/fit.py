@@ -18,6 +18,7 @@ from .column import Column, column_notes, fit_column, omitted_terms
 from .comparison import effects_table, worth_showing
 from .labels import Labeller
 from .options import Notes, Options, presented
+from .terms import term_tables
 
 
 def _facts(column: Column, options: Options) -> dict[str, str]:
@@ -96,6 +97,7 @@ def fit_summary(
     tables = [
         _two_columns(heading, _facts(column, options)),
         _coefficient_table(column, options, label, names),
+        *term_tables(column, options),
         *(effects_table({fit.label: column}, options) if options.effects else ()),
     ]
     summary = presented(tables, label, title=title, notes=notes)

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import product
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..._common.alerts import warn
 from ..._common.findings import Kind
 from ..._common.words import suggestion
 from ..._formula.design import Design, Factor
+from ..._inference.fit import Fit
 from ..writers.latex_escape import joined
 
 #: A factor's code, and the suffix of one of its columns, as in ("C(kind)", "[T.wet]").
@@ -75,12 +77,13 @@ class Labeller:
         self._known.add(str(name))
         return self._labels.get(str(name), str(name))
 
-    def within(self, sentence: str) -> str:
-        """Label the names in a sentence, but for any that could be plain words."""
+    def within(self, sentence: str, columns: Iterable[str] = ()) -> str:
+        """Label the names in a sentence; of those that could be plain words, only `columns`."""
         texts = {name: text for name, text in (self._built | self._labels).items() if text != name}
-        names = sorted((n for n in texts if re.search(r"[\[(_:]", n) and n in sentence), key=len)
-        pattern = rf"(?<![\w:(])({'|'.join(map(re.escape, reversed(names)))})(?![\w\[]|:\S)"
-        parts = re.split(pattern, sentence) if names else [sentence]
+        self._known |= (columns := set(columns))
+        names = [n for n in texts if n in sentence and (n in columns or re.search(r"[\[(_:]", n))]
+        either = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        parts = re.split(rf"(?<![\w:])({either})(?![\w\[]|:\S)", sentence) if names else [sentence]
         return joined([texts[part] if k % 2 else part for k, part in enumerate(parts)])
 
     def warn_of_typos(self) -> None:
@@ -149,6 +152,16 @@ class Labeller:
         if level == "True" and suffix.startswith("[T.") and level not in self._labels:
             return name
         return joined([name, self.word(level)], ": ")
+
+
+@contextmanager
+def labelling(labels: Mapping[Any, Any] | None, fits: Mapping[str, Fit]) -> Iterator[Labeller]:
+    """Lend a labeller for some fits, and afterwards warn of labels that named nothing."""
+    label = Labeller(labels, [fit.about.design for fit in fits.values()])
+    for name, fit in fits.items():
+        label.word(name), label.word(fit.about.response.name)
+    yield label
+    label.warn_of_typos()
 
 
 def _callee(code: str) -> str:
