@@ -9,10 +9,9 @@ import pandas as pd
 from .._common.arguments import one_of
 from .._common.arrays import Array
 from .._inference import criteria, hypotheses, nested, wald
-from .._inference.coefficients import coefficients
+from .._inference.coefficients import coefficients, profile_interval
 from .._inference.fit import Fit
 from .._inference.hypotheses import HypothesisTest
-from .._inference.profile import profile_limits
 from .._links.adapter import as_link
 
 
@@ -24,12 +23,24 @@ class Estimates:
     _fit: Fit
 
     def _by_term(self, values: Array, columns: Any = None) -> Any:
-        about, values = self._fit.about, values.copy()
-        if not about.labelled:
+        """Label the rows of the ordinary coefficients, and leave out those of smooths."""
+        values = values[self._fit.about.design.ordinary]
+        if not self._fit.about.labelled:
             return values
-        if values.ndim == 1:
-            return pd.Series(values, about.design.names)
-        return pd.DataFrame(values, about.design.names, columns)
+        return (
+            pd.Series(values, self._names)
+            if values.ndim == 1
+            else pd.DataFrame(values, self._names, columns)
+        )
+
+    @property
+    def _results(self) -> "Estimates":
+        """What statsmodels' MICE takes out of a wrapper."""
+        return self
+
+    @property
+    def _names(self) -> list[str]:
+        return wald.ordinary_names(self._fit)
 
     @property
     def params(self) -> Any:
@@ -83,9 +94,12 @@ class Estimates:
         return round(count) if np.isclose(count, round(count), rtol=1e-12) else count
 
     @property
-    def df_model(self) -> int:
-        """The number of independent columns, less the intercept."""
-        return self._fit.rank - (self._fit.about.design.intercept is not None)
+    def df_model(self) -> float:
+        """The independent columns and levels, less the intercept; effective, if penalised."""
+        constant = (
+            self._fit.about.design.intercept is not None or self._fit.estimate.layout.absorbed
+        )
+        return self._fit.rank - bool(constant)
 
     @property
     def df_resid(self) -> float:
@@ -119,12 +133,34 @@ class Estimates:
     deviance = _likelihood(
         "deviance", "Against a saturated model of the rows; likelihood fits only."
     )
+    llnull = _likelihood("llnull", "The log-likelihood of an intercept alone, with any offset.")
+    null_deviance = _likelihood("null_deviance", "The deviance of that model.")
+    prsquared = _likelihood("prsquared", "McFadden's pseudo R-squared, 1 - llf / llnull.")
+    llr = _likelihood("llr", "The likelihood ratio statistic against an intercept alone.")
+    llr_pvalue = _likelihood("llr_pvalue", "Its p-value, which takes the rows as independent.")
+
+    @property
+    def dispersion(self) -> float:
+        """Pearson's statistic over its degrees of freedom under ``cov_type="quasi"``; else 1."""
+        return self._fit.choice.recipe.dispersion
+
+    @property
+    def scale(self) -> float:
+        """The dispersion, under statsmodels' name."""
+        return self.dispersion
+
+    @property
+    def normalized_cov_params(self) -> Any:
+        """The covariance over the dispersion."""
+        return self.cov_params() / self.dispersion
 
     @property
     def loss(self) -> float:
         """The mean loss of a Fenchel-Young fit. It cannot compare fits at different shapes."""
         if self._fit.settings.likelihood:
             raise AttributeError("Only Fenchel-Young fits have a loss; this fit has llf.")
+        if self._fit.settings.has_effort:
+            raise AttributeError("The loss has no closed form under exposure. Use gic or brier.")
         return criteria.mean_loss(self._fit)
 
     @property
@@ -139,12 +175,13 @@ class Estimates:
 
     def cov_params(self, r_matrix: Any = None, column: Any = None) -> Any:
         """Return the covariance given ξ: of all coefficients, some columns, or contrasts."""
-        covariance = self._fit.covariance
+        covariance = self._fit.covariance[:, self._fit.about.design.ordinary]
         if r_matrix is not None:
-            return wald.contrasts(self._fit, wald.restrictions(self._fit, r_matrix)[0])[1]
+            return wald.contrasts(self._fit, wald.restrictions(self._fit, r_matrix)[0])
         if column is not None:
-            return covariance[np.ix_(column, column) if np.ndim(column) else (column, column)]
-        return self._by_term(covariance, self._fit.about.design.names)
+            own = np.asarray(self._by_term(covariance))
+            return own[np.ix_(column, column) if np.ndim(column) else (column, column)]
+        return self._by_term(covariance, self._names)
 
     def cov_joint(self) -> pd.DataFrame:
         """Return the joint covariance of the coefficients and an estimated ξ, which comes last.
@@ -152,10 +189,11 @@ class Estimates:
         Effects and predictions use it. For a coefficient, ``conf_int(method="profile")`` holds its
         level better than this matrix does.
         """
-        joint, names = self._fit.sandwich.joint, [*self._fit.about.design.names, "xi"]
+        joint, names = self._fit.sandwich.joint, [*self._names, "xi"]
         if joint is None:
             raise ValueError("There is no joint covariance: the shape is fixed or not identified.")
-        return pd.DataFrame(self._fit.in_design_columns(joint), names, names)
+        shown = np.r_[self._fit.about.design.ordinary, True]
+        return pd.DataFrame(self._fit.in_design_columns(joint)[shown][:, shown], names, names)
 
     def conf_int(self, alpha: float = 0.05, *, method: str = "wald") -> Any:
         """Return limits for the coefficients, in columns 0 and 1.
@@ -165,11 +203,13 @@ class Estimates:
         alpha : float
         method : {"wald", "profile"}
             "wald" is given ξ. "profile" allows for estimating ξ within ``xi_bounds``, and is the
-            same as "wald" where the link is fixed.
+            same as "wald" where the link is fixed, with one exception: a likelihood fit under
+            ``cov_type="nonrobust"`` or ``"quasi"`` gets the profile likelihood interval, which
+            is penalised under ``bias_reduction``.
         """
         if one_of("method", method, ("wald", "profile")) == "wald":
             return self._by_term(self._fit.limits(alpha))
-        return self._by_term(profile_limits(self._fit, alpha).limits)
+        return self._by_term(profile_interval(self._fit, alpha))
 
     def coefficients(self, scale: str = "link", alpha: float = 0.05) -> pd.DataFrame:
         """Return ``estimate``, ``std_err``, ``pvalue``, ``lower`` and ``upper``, allowing for ξ.
@@ -218,7 +258,10 @@ class Estimates:
         return wald.t_test_pairwise(self._fit, term_name, method, alpha)
 
     def shape_test(self, xi: float | None = None) -> HypothesisTest:
-        """Test that the shape is `xi`, by default the fixed one, with a robust score test."""
+        """Test that the shape is `xi`, by default the fixed one, with a robust score test.
+
+        For a Fenchel-Young fit with an estimated ξ, it is the test that its interval inverts.
+        """
         return hypotheses.shape_score_test(self._fit, xi)
 
     def logit_test(self, reflect: bool | None = None) -> HypothesisTest:

@@ -74,7 +74,11 @@ class Profile(Printable, Saveable):
         """The coefficients at each shape of the table, without any bias reduction."""
         names = self._fit.about.design.names
         table = profile.profile_table(self._fit).set_index("xi")
-        return table.reindex(columns=range(len(names))).set_axis(names, axis=1)
+        return (
+            table.reindex(columns=range(len(names)))
+            .set_axis(names, axis=1)
+            .loc[:, self._fit.about.design.ordinary]
+        )
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Return the table, the interval and what they mean."""

@@ -14,12 +14,13 @@ from .._common.arrays import (
     smallest_eigenvalue,
     unit_diagonal,
 )
-from .._links.losses import Estimator, LikelihoodRows
+from .._links.losses import Estimator, RowScore
 from .._solver.blocks import Block, Sums
-from .._solver.problem import Problem
+from .._solver.problem import Problem, Profiled
 from .._solver.separation import Separation
 from .._tuning.shape_equation import ShapeInfluence
 from .covariance_kinds import COVARIANCES, Covariance, Dependence
+from .jackknife import jackknife
 
 #: A dependent variance below this share of the independent one has cancelled out.
 _CANCELLED = 0.05
@@ -36,6 +37,8 @@ class Recipe:
     expected_information: bool = False
     fix: bool = False
     factor: float = 1.0
+    #: Pearson's, once it has been measured for a kind that uses it.
+    dispersion: float = 1.0
 
     @property
     def method(self) -> type[Covariance]:
@@ -49,12 +52,13 @@ class Recipe:
 
     def meats(self, collected: Any, problem: Problem) -> tuple[Array, Array, tuple[int, ...]]:
         """Return the plain meat, the meat with its small-sample factor, and the units."""
-        count, width = problem.rows.totals.count, problem.layout.width
+        count, width = problem.rows.totals.count, problem.parameters
         if self.dependence is None:
             factor = np.divide(count, count - width) if self.kind == "HC1" else 1.0
             return collected, collected * factor, ()
         cells, sums = collected.merged()
-        return *self.dependence.meats(cells, sums, count, width), self.dependence.units(cells)
+        plain, corrected = self.dependence.meats(cells, sums, count, width)
+        return plain + collected.by_row, corrected + collected.by_row, self.dependence.units(cells)
 
 
 @dataclass(frozen=True)
@@ -71,10 +75,22 @@ class Sandwich:
     fell_back: bool = False
     #: The variance that independent rows would have where the dependent meat has next to none.
     unseen: Array | None = None
+    #: Under the jackknife, for each way: how leaving out each unit moves the estimates.
+    moves: tuple[Array, ...] = ()
+    joint_moves: tuple[Array, ...] = ()
+    #: The degrees of freedom of t, where a design or a dispersion sets them.
+    df: float | None = None
 
 
 def importance(block: Block, values: Array) -> Array:
     return values if block.importance is None else values * block.importance
+
+
+def weight_moments(block: Block) -> Array:
+    """Sum the observations' sampling or precision weights to the powers 0, 1 and 2."""
+    if block.importance is None:
+        return np.zeros(3)
+    return np.array([block.counted(block.importance**power).sum() for power in range(3)])
 
 
 def bread(problem: Problem, estimator: Estimator, beta: Array, expected: bool) -> Array:
@@ -128,6 +144,14 @@ def sandwich(
     hat = bread(problem, estimator, beta, expected=True) if power else None
     shape = None if shape is None or shape.flat else shape
 
+    def stacked(block: Block, t: Array, terms: RowScore, factor: Array) -> Array:
+        """Multiply each row's design, and its part in the shape's equation, by a factor."""
+        own = scale_rows(block.x, factor)
+        if shape is None:
+            return own
+        moved = np.where(factor == 0, 0.0, shape.row_score(estimator, t, block, terms))
+        return np.column_stack([own, moved * factor])
+
     def sums(block: Block) -> Sums:
         t = block.predictor(beta)
         terms = estimator.score(t, block)
@@ -136,44 +160,60 @@ def sandwich(
         else:
             score = importance(block, terms.score)
         if hat is not None:
-            score = score / np.maximum(1 - leverage(block, terms.information, hat), 1e-8) ** power
-        scores = scale_rows(block.x, score)
-        if shape is not None:
-            moved = np.where(score == 0, 0.0, shape.row_score(estimator, t, block, terms))
-            scores = np.column_stack([scores, moved * score])
+            own = leverage(block, terms.information, hat)
+            own += importance(block, terms.information) * problem.level_leverage(block)
+            score = score / np.maximum(1 - own, 1e-8) ** power
         weight = block.weighted(terms.information if expected else terms.curvature)
         alone = 0 if recipe.dependence is None else block.gram(block.counted(score * score))
-        return block.gram(weight), recipe.collect(block, scores), alone
+        return block.gram(weight), recipe.collect(block, stacked(block, t, terms, score)), alone
+
+    def levers(block: Block) -> Array:
+        t = block.predictor(beta)
+        terms = estimator.score(t, block)
+        return stacked(block, t, terms, np.sqrt(block.weighted(terms.information)))
 
     information, collected, independent = problem.rows.sum(sums)
     inverted = _inverted(problem, information)
-    if np.isnan(inverted).any() and not expected and isinstance(estimator, LikelihoodRows):
-        steadier = replace(recipe, expected_information=True)
-        return replace(
-            sandwich(problem, estimator, beta, steadier, shape, separated), fell_back=True
-        )
     plain, meat, units = recipe.meats(collected, problem)
-    width, unseen = len(beta), None
-    if recipe.dependence is not None:
-        share = cancelled_share(plain[:width, :width], independent)
+    width, dependence, unseen, scores = len(beta), recipe.dependence, None, []
+    if dependence is not None:
+        spread = problem.prior_meat(dependent=True)  # which no cancelling can hide
+        share = cancelled_share(
+            plain[:width, :width] + (0 if spread is None else spread), independent
+        )
         unseen = inverted @ share @ independent @ inverted
-    meat = meat * recipe.factor
+    if dependence is not None and dependence.jackknife:
+        (whole,) = problem.rows.sum(lambda block: (gram(levers(block)),))
+        whole[:width, :width] += 0 if problem.penalty is None else problem.penalty
+        gain = plain * np.nan
+        if np.isfinite(inverse(whole)).all():
+            gain, scores = jackknife(problem.rows, dependence, collected, levers, whole, width)
+        meat = plain + gain
+    meat = meat * recipe.dispersion
+    if (prior := problem.prior_meat(dependence is not None)) is not None:
+        meat[:width, :width] += prior
+        meat[width:, width:] += 0.0 if shape is None else shape.prior_variance
+    meat *= recipe.factor
     if separated is not None and not model_based:
         meat[:width, :width] += _separated_meat(problem, separated, estimator, beta)
-    given = inverted @ meat[:width, :width] @ inverted
     indefinite = smallest_eigenvalue(meat[:width, :width]) < -1e-9
-    if indefinite and recipe.fix:
-        given = _repaired(given, problem.layout.basis.rotation)
-        meat[:width, :width] = _meat_of(given, inverted)
-    joint = None
-    if shape is not None:
-        if smallest_eigenvalue(meat) < -1e-9 and (recipe.fix or not indefinite):
-            meat = _with_valid_border(meat)
-        mixer = np.zeros((width + 1, width + 1))
-        mixer[:width, :width] = inverted
-        mixer[:, width] = np.r_[shape.tangent, 1.0] / shape.slope
-        joint = mixer @ meat @ mixer.T
-    return Sandwich((given + given.T) / 2, joint, units, indefinite, unseen=unseen)
+    if indefinite and recipe.fix and np.isfinite(inverted).all():
+        meat[:width, :width] = _repaired(meat[:width, :width], inverted)
+    added = problem.terms.added_covariance if isinstance(problem, Profiled) else 0 * inverted
+    given = inverted @ meat[:width, :width] @ inverted + added
+    moves = tuple(way[:, :width] @ inverted for way in scores)
+    df = None if dependence is None else dependence.residual_df(problem.parameters)
+    found = Sandwich((given + given.T) / 2, None, units, indefinite, False, unseen, moves, df=df)
+    if shape is None:
+        return found
+    if smallest_eigenvalue(meat) < -1e-9 and (recipe.fix or not indefinite):
+        meat = _with_valid_border(meat)
+    mixer = np.pad(inverted, (0, 1))
+    mixer[:, width] = np.r_[shape.tangent, 1.0] / shape.slope
+    joint_moves = tuple(way @ mixer.T for way in scores)
+    return replace(
+        found, joint=mixer @ meat @ mixer.T + np.pad(added, (0, 1)), joint_moves=joint_moves
+    )
 
 
 def _separated_meat(
@@ -190,16 +230,15 @@ def _separated_meat(
     return problem.source.sum(sums)[0]
 
 
-def _meat_of(covariance: Array, inverted: Array) -> Array:
-    return np.linalg.solve(inverted, np.linalg.solve(inverted, covariance).T)
+def _repaired(meat: Array, bread: Array) -> Array:
+    """Set negative eigenvalues to zero, in the columns whose information is the identity.
 
-
-def _repaired(covariance: Array, rotation: Array | None) -> Array:
-    """Set negative eigenvalues to zero, in the user's own columns as R's sandwich does."""
-    to_design = np.eye(len(covariance)) if rotation is None else rotation
-    sizes, axes = np.linalg.eigh(to_design @ covariance @ to_design.T)
-    negative = np.linalg.solve(to_design, axes[:, sizes < 0])
-    return covariance - (negative * sizes[sizes < 0]) @ negative.T
+    In the user's own columns, as R's sandwich does it, the result would depend on their units.
+    """
+    root = np.linalg.cholesky(bread)
+    sizes, axes = np.linalg.eigh(root.T @ meat @ root)
+    negative = np.linalg.solve(root.T, axes[:, sizes < 0])
+    return meat - (negative * sizes[sizes < 0]) @ negative.T
 
 
 def _with_valid_border(meat: Array) -> Array:
@@ -236,8 +275,16 @@ def effective_units(
     if contrasts is not None:
         by_cell = by_cell @ bread(problem, estimator, beta, expected=True) @ contrasts.T
     meat = recipe.dependence.meats(cells, by_cell, problem.rows.totals.count, len(beta))[0]
+    return joint_count(recipe.dependence.unit_sums(cells, by_cell), meat)
+
+
+def joint_count(ways: list[Array], meat: Array) -> float:
+    """Return the least over ways of min(tr(B^-1 M), sum q)^2 / sum q^2.
+
+    B sums S S' over the way's units, and q = S' B^-1 S.
+    """
     counts = [np.inf]
-    for totals in recipe.dependence.unit_sums(cells, by_cell):
+    for totals in ways:
         scaled, scale = unit_diagonal(gram(totals))
         metric = np.linalg.pinv(scaled, 1e-9, hermitian=True) / np.outer(scale, scale)
         shares = quadratic_forms(totals, metric)
@@ -278,13 +325,15 @@ def shape_variances(
             block.counted(weighted) @ weighted,
             block.weighted(score) @ score,
             block.weighted(np.where(terms.variance == 0, 0.0, moved**2 * terms.variance)).sum(),
-            int(block.importance is not None),
+            weight_moments(block),
         )
 
-    collected, independent, simple, expected, has_weights = problem.rows.sum(sums)
+    collected, independent, simple, expected, weights = problem.rows.sum(sums)
     # A test needs the low values of this noisy sum too, or it would reject too seldom.
     summed = max(_LEAST_DESIGN_EFFECT * independent, recipe.meats(collected, problem)[0].item())
     # The squares shrink just when the events that would raise the equation are missing, which
     # makes a test reject. The model cannot replace them if weights may depend on the outcome.
-    null = summed if has_weights else expected * np.divide(summed, simple)
-    return ShapeVariances(max(independent, summed), simple, null)
+    uneven = weights[0] * weights[2] > weights[1] ** 2 * (1 + 1e-12)
+    null = summed if uneven else expected * np.divide(summed, simple)
+    found = max(independent, summed) * recipe.dispersion, simple, null * recipe.dispersion
+    return ShapeVariances(*(variance + shape.prior_variance for variance in found))

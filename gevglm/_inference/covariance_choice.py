@@ -65,7 +65,9 @@ def _check_keywords(method: type[Covariance], keywords: Mapping[str, Any]) -> No
     allowed = (*method.keywords, *_EVERYWHERE)
     for key in keywords:
         if key not in allowed:
-            users = [repr(name) for name, other in COVARIANCES.items() if key in other.keywords]
+            users = [
+                repr(name) for name, other in sorted(COVARIANCES.items()) if key in other.keywords
+            ]
             hint = f" It belongs to cov_type {listing(users)}." if users else None
             raise ValueError(
                 f"cov_kwds has {key!r}, but cov_type={method.name!r} takes "
@@ -88,15 +90,19 @@ def choose_covariance(
         raise TypeError("cov_kwds must be a dict, such as {'groups': 'country'}.")
     kind, keywords = one_of("cov_type", cov_type, COVARIANCES), dict(cov_kwds or {})
     keywords.pop("description", None)  # the results' own cov_kwds hold one
+    if "strata" in keywords and kind in ("cluster", "HC0", "HC1"):
+        kind = "survey"
     method = COVARIANCES[kind]
     _check_keywords(method, keywords)
-    if method.model_based and sample.about.sampling_weights:
+    if (method.model_based and sample.about.sampling_weights) or (
+        method.dispersed and sample.about.prevalence
+    ):
         raise ValueError(
             f"cov_type={kind!r} is not valid with sample_weights or prevalence, which need a "
             "sandwich. Use 'HC0' or a cluster."
         )
     information = one_of(
-        "information", keywords.get("information", "observed"), ("observed", "expected")
+        "information", keywords.get("information", method.information), ("observed", "expected")
     )
     factor = keywords.get("scaling_factor", 1.0)
     if not isinstance(factor, Real) or not 0 < float(factor) < np.inf:
@@ -105,8 +111,10 @@ def choose_covariance(
     recipe = Recipe(kind, None, information == "expected", fix, float(factor))
     settings = {key: value for key, value in keywords.items() if _is_setting(value)}
     if not issubclass(method, Dependence):
-        description = "model-based" if method.model_based else f"robust ({kind})"
-        return CovarianceChoice(recipe, description, settings)
+        words = "quasi-binomial" if method.dispersed else "model-based"
+        return CovarianceChoice(
+            recipe, words if method.model_based else f"robust ({kind})", settings
+        )
     request = Request(kind, keywords, sample)
     dependence, codes, description = method.read(request)
     sample.used = (*sample.used, *(name for name, _ in request.keys_read))

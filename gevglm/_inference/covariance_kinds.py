@@ -37,7 +37,13 @@ class Covariance:
     leverage_power: ClassVar[float] = 0.0
     #: The meat is a sum over clusters or members, whose number limits its precision.
     clustered: ClassVar[bool] = False
+    #: Each cluster's or member's score is that of a fit without it.
     jackknife: ClassVar[bool] = False
+    #: Variances are multiplied by Pearson's dispersion.
+    dispersed: ClassVar[bool] = False
+    #: Tests and intervals use t, whatever ``use_t`` says.
+    uses_t: ClassVar[bool] = False
+    information: ClassVar[str] = "observed"
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -46,6 +52,10 @@ class Covariance:
 
 class ModelBased(Covariance):
     name, model_based = "nonrobust", True
+
+
+class Quasi(Covariance):
+    name, model_based, dispersed, uses_t = "quasi", True, True, True
 
 
 class HC0(Covariance):
@@ -88,8 +98,12 @@ class Request:
             raise ValueError(f"cov_type={self.kind!r} needs cov_kwds={{{key!r}: ...}}.")
         return self.keywords[key]
 
-    def keys(self, role: str, count: int | None = None) -> Keys:
-        keys = self.sample.keys(self.required(role), role)
+    def keys(self, roles: str | tuple[str, ...], count: int | None = None) -> Keys:
+        if isinstance(roles, str):
+            role, given = roles, self.required(roles)
+        else:
+            role, given = listing(roles), [self.required(each) for each in roles]
+        keys = self.sample.keys(given, role)
         if not keys or (count is not None and len(keys) != count):
             raise ValueError(
                 f"cov_type={self.kind!r} needs {count or 'one or more'} column(s) as {role}; "
@@ -108,11 +122,13 @@ class CellSums:
 
     pieces: list[tuple[Array, Array]]
     size: int
+    #: A part of the meat that is summed row by row.
+    by_row: Any = 0.0
 
     def __add__(self, other: "CellSums") -> "CellSums":
-        both = CellSums(self.pieces + other.pieces, self.size)
+        both = CellSums(self.pieces + other.pieces, self.size, self.by_row + other.by_row)
         if sum(len(cells) for cells, _ in both.pieces) > 4 * self.size:
-            return CellSums([both.merged()], self.size)
+            return CellSums([both.merged()], self.size, both.by_row)
         return both
 
     def merged(self) -> tuple[Array, Array]:
@@ -138,7 +154,7 @@ class Dependence(Covariance, ABC):
         """The number of cells."""
 
     @abstractmethod
-    def meats(self, cells: Array, sums: Array, count: float, width: int) -> tuple[Array, Array]:
+    def meats(self, cells: Array, sums: Array, count: float, width: float) -> tuple[Array, Array]:
         """Return the meat without and with its small-sample factor."""
 
     def collect(self, block: Block, scores: Array) -> CellSums:
@@ -150,6 +166,14 @@ class Dependence(Covariance, ABC):
     def units(self, cells: Array) -> tuple[int, ...]:
         """Count the independent units in each way, where there is such a thing."""
         return ()
+
+    def residual_df(self, rank: float) -> float | None:
+        """Return the degrees of freedom of t, if they are not the units less one."""
+        return None
+
+    def deletions(self) -> list[tuple[int, Array]]:
+        """List the sums that a jackknife makes: the sign, and each cell's units (-1 for none)."""
+        return []
 
     def unit_sums(self, cells: Array, sums: Array) -> list[Array]:
         """Sum the scores by cluster or member, in each way."""
@@ -172,7 +196,7 @@ def distinct(codes: Array) -> int:
     return int(np.count_nonzero(np.bincount(codes.ravel())))
 
 
-def cluster_factor(groups: int, count: float, width: int) -> float:
+def cluster_factor(groups: int, count: float, width: float) -> float:
     """Return G/(G - 1) * (n - 1)/(n - k), as statsmodels and Stata take it."""
     if groups < 2 or count <= width:
         return np.nan

@@ -1,21 +1,24 @@
 """Measures of how well a model fits its own rows."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import chdtrc, xlogy
 
 from .._common.arrays import gram
 from .._data.sample import About, Part
 from .._formula.expression import Columns
 from .._links.entropy import conditional_risk
 from .._links.exposure import exposed
-from .._links.losses import log_loss
+from .._links.losses import LikelihoodRows, log_loss
 from .._solver.blocks import Block, Sums
+from .._solver.identify import identify
+from .._solver.problem import Problem
+from .._solver.solve import Solver
 from .._tuning.settings import Settings
 from .covariance import bread, cancelled_share, importance
-from .fit import Fit, remembered
+from .fit import Fit, marginal_rank, pearson, remembered
 
 _MOST_NAMED = 1000
 
@@ -55,12 +58,34 @@ def measures(fit: Fit) -> Measures:
     return Measures(-float(loss), brier, int(impossible), named, int(outside))
 
 
+def has_penalised_terms(fit: Fit) -> bool:
+    return bool(fit.about.design.smooths) or fit.has_random_terms
+
+
+def log_likelihood(fit: Fit) -> float:
+    """Return it with any random effects integrated out, and otherwise given every coefficient."""
+    terms = fit.estimate.solution.terms
+    return -terms.marginal if terms and fit.has_random_terms else measures(fit).loglike
+
+
+def marginal_aic(fit: Fit) -> float:
+    """Return the AIC with smooths and random effects integrated out, by Laplace's method.
+
+    Unlike one given their coefficients, it can rank models with and without such terms.
+    """
+    terms = fit.estimate.solution.terms
+    loss = terms.marginal if terms and has_penalised_terms(fit) else -measures(fit).loglike
+    return float(2 * loss + 2 * (marginal_rank(fit.estimate) + fit.free_shape * fit.design_effect))
+
+
 @remembered("gic")
 def gic(fit: Fit) -> float:
     """Konishi and Kitagawa's criterion, with the scores' products summed as the covariance's."""
     loglike = measures(fit).loglike
     if np.isinf(loglike):
         return np.inf
+    if fit.has_random_terms:
+        return marginal_aic(fit)
     problem, estimator, beta = fit.problem, fit.estimator, fit.beta
     recipe, width = fit.choice.recipe, len(fit.beta)
     likelihood = replace(fit.settings, likelihood=True).estimator(fit.distribution)
@@ -83,16 +108,22 @@ def gic(fit: Fit) -> float:
         plain = independent[:width, -width:]
         products = [plain, products[0] + share @ (plain - products[0])]
     inverted = bread(problem, estimator, beta, expected=fit.sandwich.fell_back)
-    effective = max(np.trace(inverted @ each) for each in products) + fit.rank - width
-    return float(-2 * loglike + 2 * (effective + fit.shape_estimated * fit.design_effect))
+    effective = max(np.trace(inverted @ each) for each in products)
+    # Absorbed levels, and columns that separation took, cost one each.
+    effective += (
+        marginal_rank(fit.estimate) - width + sum(len(own) - 1 for own in problem.layout.smooths)
+    )
+    shape = fit.free_shape * fit.design_effect
+    return float(-2 * loglike + 2 * (effective * recipe.dispersion + shape))
 
 
 def criterion_unit(fits: Iterable[Fit]) -> float:
     """Return the difference in GIC that is as much evidence as one point of the AIC.
 
-    Weights stretch the log-likelihood by about the largest model's penalty for a parameter.
+    Weights and overdispersion stretch it by about the largest model's penalty for a parameter.
     """
-    finite = [fit for fit in fits if fit.about.weighted and np.isfinite(gic(fit))]
+    finite = [fit for fit in fits if fit.about.weighted or fit.choice.recipe.method.dispersed]
+    finite = [fit for fit in finite if np.isfinite(gic(fit))]
     if not finite:
         return 1.0
     fit = max(finite, key=lambda fit: fit.parameters)
@@ -102,10 +133,12 @@ def criterion_unit(fits: Iterable[Fit]) -> float:
 
 @remembered("loss")
 def mean_loss(fit: Fit) -> float:
+    if fit.settings.has_effort:  # each row would need a quadrature of its own
+        return np.nan
     distribution, beta = fit.distribution, fit.beta
 
     def sums(block: Block) -> Sums:
-        risk = conditional_risk(exposed(distribution, block.effort), block.predictor(beta), block.y)
+        risk = conditional_risk(distribution, block.predictor(beta), block.y)
         return (block.weighted(risk).sum(),)
 
     return float(fit.problem.rows.sum(sums)[0] / fit.rows.totals.weight)
@@ -118,6 +151,34 @@ def deviance(fit: Fit) -> float:
         return (terms.sum() if part.weight is None else terms @ part.weight,)
 
     return 2 * (float(fit.data().sum(saturated)[0]) - measures(fit).loglike)
+
+
+@remembered("pearson")
+def _pearson(fit: Fit) -> tuple[float, float, float]:
+    return pearson(fit.data("The dispersion"), fit.estimate, fit.free_shape)
+
+
+def pearson_dispersion(fit: Fit) -> float:
+    """Return the dispersion that ``cov_type="quasi"`` would take; NaN for a saturated model."""
+    return _pearson(fit)[0]
+
+
+def dispersion_rows(fit: Fit) -> float:
+    """Count the rows as that does: with their frequencies, and without their trials."""
+    return _pearson(fit)[2]
+
+
+@remembered("null loglike")
+def null_loglike(fit: Fit) -> float:
+    """Return the log-likelihood of an intercept alone, with any offset and exposure."""
+    extras = fit.about.extras
+    if "offset" not in extras and "exposure" not in extras:
+        counts = np.array([fit.about.events, fit.about.count - fit.about.events])
+        return float(xlogy(counts, counts / counts.sum()).sum())
+    fit.data("The null model")
+    rows = fit.problem.source.map(lambda block: block.replace(x=np.ones((len(block.y), 1))))
+    solver = Solver(Problem(rows, identify(rows)))
+    return -float(solver.solve(LikelihoodRows(fit.distribution)).value)
 
 
 def withheld(about: About, settings: Settings, name: str) -> str | None:
@@ -133,12 +194,23 @@ def withheld(about: About, settings: Settings, name: str) -> str | None:
     return None
 
 
+NULL_STATISTICS: dict[str, Callable[[float, float, Fit], float]] = {
+    "llnull": lambda own, null, fit: null,
+    "prsquared": lambda own, null, fit: 1 - own / null,
+    "llr": lambda own, null, fit: 2 * (own - null),
+    "llr_pvalue": lambda own, null, fit: chdtrc(fit.parameters - 1, max(2 * (own - null), 0)),
+    "null_deviance": lambda own, null, fit: deviance(fit) + 2 * (measures(fit).loglike - null),
+}
+
+
 def likelihood_statistic(fit: Fit, name: str) -> float:
     if reason := withheld(fit.about, fit.settings, name):
         raise AttributeError(f"There is no {name}: {reason}. Use gic, brier or cross_validate.")
     if name == "deviance":
         return deviance(fit)
-    loglike, k, n = measures(fit).loglike, fit.parameters, fit.about.count
+    loglike, k, n = log_likelihood(fit), fit.parameters, fit.about.count
+    if name in NULL_STATISTICS:
+        return float(NULL_STATISTICS[name](loglike, null_loglike(fit), fit))
     penalty = {
         "aic": 2 * k,
         "aicc": 2 * k * n / (n - k - 1) if n > k + 1 else np.inf,

@@ -1,6 +1,7 @@
 """Rows that depend on each other by sharing a cluster or a member."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -8,8 +9,18 @@ import pandas as pd
 
 from .._common.arrays import Array, combined_codes, gram, group_sums
 from .._common.errors import DataError
+from .._common.words import listing, shown
 from .._formula.columns import categorical, codes_of, is_labels, label_findings
-from .covariance_kinds import Dependence, Request, as_cells, cluster_factor, distinct, names_of
+from .._solver.blocks import Block
+from .covariance_kinds import (
+    CellSums,
+    Dependence,
+    Request,
+    as_cells,
+    cluster_factor,
+    distinct,
+    names_of,
+)
 from .nearby import Lags, Neighbours  # noqa: F401
 
 
@@ -37,7 +48,11 @@ class Clusters(Dependence):
                 raise DataError(f"{name} makes a single cluster; clustering needs at least two.")
         cells, example = as_cells(*ways.T)
         correction = bool(request.keywords.get("use_correction", True))
-        return cls(ways[example], correction), cells, f"clustered by {names_of(keys)}"
+        return (
+            cls(ways[example], correction),
+            cells,
+            f"{'jackknife, ' * cls.jackknife}clustered by {names_of(keys)}",
+        )
 
     @property
     def size(self) -> int:
@@ -49,18 +64,22 @@ class Clusters(Dependence):
     def unit_sums(self, cells: Array, sums: Array) -> list[Array]:
         return [group_sums(way, sums, way.max() + 1) for way in self.ways[cells].T]
 
-    def meats(self, cells: Array, sums: Array, count: float, width: int) -> tuple[Array, Array]:
-        ways = self.ways[cells]
+    @cached_property
+    def _terms(self) -> list[tuple[int, Array]]:
+        """The sign of each term, and the cluster of each cell in it; last come the cells."""
+        ways = range(self.ways.shape[1])
+        chosen = [some for order in ways for some in combinations(ways, order + 1)]
+        return [((-1) ** (len(some) + 1), combined_codes(self.ways[:, some])) for some in chosen]
+
+    def deletions(self) -> list[tuple[int, Array]]:
+        return [(sign, codes[:, None]) for sign, codes in self._terms]
+
+    def meats(self, cells: Array, sums: Array, count: float, width: float) -> tuple[Array, Array]:
         plain = corrected = np.zeros((sums.shape[1],) * 2)
-        for order in range(1, ways.shape[1] + 1):
-            for chosen in combinations(range(ways.shape[1]), order):
-                totals, groups = sums, len(cells)
-                if order < ways.shape[1]:
-                    codes = combined_codes(ways[:, chosen])
-                    totals, groups = group_sums(codes, sums, codes.max() + 1), distinct(codes)
-                meat = gram(totals) * (-1) ** (order + 1)
-                plain = plain + meat
-                corrected = corrected + meat * cluster_factor(groups, count, width)
+        for sign, codes in self._terms:
+            meat = sign * gram(group_sums(codes[cells], sums, codes.max() + 1))
+            plain = plain + meat
+            corrected = corrected + meat * cluster_factor(distinct(codes[cells]), count, width)
         return plain, corrected if self.correction else plain
 
 
@@ -96,7 +115,11 @@ class Dyads(Dependence):
         if pairs.max() < 3:
             raise DataError("Dyadic standard errors need at least four different members.")
         cells, example = as_cells(*pairs.T)
-        return cls(pairs[example]), cells, f"dyadic in {names_of(keys)}"
+        return (
+            cls(pairs[example]),
+            cells,
+            f"dyadic{' jackknife' * cls.jackknife} in {names_of(keys)}",
+        )
 
     @property
     def size(self) -> int:
@@ -112,8 +135,88 @@ class Dyads(Dependence):
         pairs = sums if two.all() else sums[two]
         return [group_sums(first, sums, members) + group_sums(second[two], pairs, members)]
 
-    def meats(self, cells: Array, sums: Array, count: float, width: int) -> tuple[Array, Array]:
+    def deletions(self) -> list[tuple[int, Array]]:
+        first, second = self.members.T
+        return [(1, np.column_stack([first, np.where(first == second, -1, second)]))]
+
+    def meats(self, cells: Array, sums: Array, count: float, width: float) -> tuple[Array, Array]:
         two = np.not_equal(*self.members[cells].T)
         # Rows of one pair share both members, and would otherwise count twice.
         meat = gram(self.unit_sums(cells, sums)[0]) - gram(sums if two.all() else sums[two])
+        return meat, meat
+
+
+class Jackknife(Clusters):
+    name, jackknife, uses_t, keywords = "jackknife", True, True, ("groups",)
+    citation = "MacKinnon, Nielsen and Webb 2024"
+    reference = (
+        "MacKinnon, J. G., Nielsen, M. Ø. and Webb, M. D. (2024). Cluster-robust jackknife and "
+        "bootstrap inference for logistic regression models. arXiv:2406.00650."
+    )
+
+
+class DyadicJackknife(Dyads):
+    name, jackknife, uses_t, keywords = "dyadic-jackknife", True, True, ("groups",)
+    citation, reference = Jackknife.citation, Jackknife.reference
+
+
+@dataclass(frozen=True)
+class Strata(Dependence):
+    """A stratified sample of clusters, or of rows, drawn with replacement: R's ``svyglm``.
+
+    A stratum with n units, whose summed scores S have the mean M, adds n/(n - 1) times the sum of
+    (S - M)(S - M)'. Clusters are taken within strata, so their labels may repeat across them.
+    """
+
+    name, uses_t, information, keywords = "survey", True, "expected", ("groups", "strata")
+
+    stratum: Array  # of each cell, which is a cluster or else a whole stratum
+    sizes: Array  # the units in each stratum
+    of_clusters: bool
+
+    @classmethod
+    def read(cls, request: Request) -> tuple[Dependence, Array, str]:
+        of_clusters = request.keywords.get("groups") is not None
+        # Dask lists the distinct keys, so the columns must be read together.
+        keys = request.keys(("strata", "groups"), 2) if of_clusters else request.keys("strata", 1)
+        codes = [codes_of(values) for _, values in keys]
+        cells, example = as_cells(*codes)
+        stratum, words = codes[0][example], f"stratified by {keys[0][0]}"
+        if of_clusters:
+            sizes, words = np.bincount(stratum), f"{words}, clustered by {keys[1][0]}"
+        else:
+            rows = request.sample.rows(request.sample.cells(keys, cells))
+            (sizes,) = rows.sum(lambda block: (np.bincount(block.cell, block.count, len(stratum)),))
+        if len(alone := keys[0][1].iloc[example[sizes[stratum] < 2]]):
+            raise DataError(
+                f"A stratum needs at least two {'clusters' if of_clusters else 'rows'}, but "
+                f"{keys[0][0]} has only one where it is {listing(map(shown, alone))}. Merge each "
+                "such stratum with a similar one."
+            )
+        return cls(stratum, sizes, of_clusters), cells, words
+
+    @property
+    def size(self) -> int:
+        return len(self.stratum)
+
+    def units(self, cells: Array) -> tuple[int, ...]:
+        return (self.size,) if self.of_clusters else ()
+
+    def residual_df(self, rank: float) -> float:
+        design = float(self.sizes.sum() - len(self.sizes))
+        return design + 1 - rank if design >= rank else design
+
+    def _factors(self, cells: Array) -> Array:
+        return (self.sizes / (self.sizes - 1))[self.stratum[cells]]
+
+    def collect(self, block: Block, scores: Array) -> CellSums:
+        sums = super().collect(block, scores)
+        if self.of_clusters or block.cell is None:
+            return sums
+        return replace(sums, by_row=gram(scores, block.counted(self._factors(block.cell))))
+
+    def meats(self, cells: Array, sums: Array, count: float, width: float) -> tuple[Array, Array]:
+        meat = -gram(group_sums(self.stratum[cells], sums, len(self.sizes)), 1 / (self.sizes - 1))
+        if self.of_clusters:
+            meat += gram(sums, self._factors(cells))
         return meat, meat

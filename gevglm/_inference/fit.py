@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
 
@@ -15,18 +15,19 @@ from .._common.errors import DataError, SeparationError
 from .._common.findings import Finding
 from .._common.threads import numerics
 from .._common.words import listing
-from .._data.sample import About, MemorySample, Sample
+from .._data.sample import About, MemorySample, Part, Sample
 from .._links.distributions import Distribution, Logistic, shape_of
-from .._links.losses import Estimator
-from .._solver.blocks import Rows
+from .._links.losses import Estimator, LikelihoodRows
+from .._solver.blocks import Rows, Sums
 from .._solver.problem import Problem
 from .._solver.separation import Separation
 from .._tuning.estimate import CompleteSeparation, Estimate, estimate
 from .._tuning.settings import Settings
 from .._tuning.shape_equation import shape_influence
 from .._tuning.shape_search import ShapeSearch
-from .covariance import Sandwich, effective_units, sandwich, shape_variances
+from .covariance import Recipe, Sandwich, effective_units, sandwich, shape_variances
 from .covariance_choice import CovarianceChoice
+from .jackknife import effective_clusters
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -64,6 +65,8 @@ class Workings:
     """What is worked out from the rows. It is never saved, and can always be made again."""
 
     rows: Rows
+    unsolved: Problem
+    #: At the fit's own solution, with any groups projected out.
     problem: Problem
     #: The search that chose the shape, if it is still at hand.
     search: ShapeSearch | None = None
@@ -96,7 +99,8 @@ class Fit:
     @cached_property
     def work(self) -> Workings:
         rows, found = self.data().rows(self.choice.cells), self.estimate
-        return Workings(rows, self.settings.problem(rows, found.layout, found.ridge))
+        problem = self.settings.problem(rows, found.layout, found.ridge)
+        return Workings(rows, problem, problem.at(found.solution))
 
     @property
     def rows(self) -> Rows:
@@ -114,10 +118,6 @@ class Fit:
             with numerics():
                 self.work.search = estimate(self.rows, self.settings)[1]
         return self.work.search
-
-    @search.setter
-    def search(self, search: ShapeSearch | None) -> None:
-        self.work.search = vars(self)["search"] = search
 
     @property
     def distribution(self) -> Distribution:
@@ -155,19 +155,32 @@ class Fit:
         return f"{link}-{'MLE' if self.settings.likelihood else 'FY'}"
 
     @property
-    def rank(self) -> int:
-        return len(self.estimate.layout.full_basis.kept)
+    def rank(self) -> float:
+        return effective_rank(self.estimate)
 
     @property
-    def parameters(self) -> int:
-        return self.rank + self.shape_estimated
+    def free_shape(self) -> bool:
+        """Whether the shape was estimated, and the data identify it."""
+        return self.sandwich.joint is not None
+
+    @property
+    def has_random_terms(self) -> bool:
+        return any(grouping.random for grouping in self.about.design.groupings)
+
+    @property
+    def parameters(self) -> float:
+        """Count what criteria charge for; with random terms, as lme4 does."""
+        count = marginal_rank(self.estimate) if self.has_random_terms else self.rank
+        return count + self.free_shape
 
     @property
     @remembered("design effect")
     def design_effect(self) -> float:
         """How much dependence and sampling weights inflate the variance of the shape's score."""
-        if self.sandwich.joint is None or not (self.choice.dependent or self.about.weighted):
+        if not self.free_shape:
             return 1.0
+        if not (self.choice.dependent or self.about.weighted):
+            return self.choice.recipe.dispersion
         at = self.problem, self.estimator, self.beta
         return shape_variances(*at, self.choice.recipe, shape_influence(*at)).design_effect
 
@@ -203,6 +216,8 @@ class Fit:
     @property
     def df_inference(self) -> float:
         units, correction = self.sandwich.units, self.choice.keywords.get("df_correction", True)
+        if self.sandwich.df is not None:
+            return self.sandwich.df
         if units and correction == "effective":
             return min(min(units) - 1, self.effective_units)
         if units and correction:
@@ -210,12 +225,20 @@ class Fit:
         return self.about.count - self.rank
 
     def degrees_of_freedom(self, gradients: Array) -> Array:
-        """Those of t for rows of derivatives, as `delta_error` takes; infinite for the normal."""
-        return np.full(len(gradients), self._df(None))
+        """Return those of t for rows of derivatives, or infinity for the normal.
+
+        The derivatives are as `delta_error` takes; without their last column the shape is known.
+        """
+        found, width = self.sandwich, len(self.beta)
+        if not found.moves:
+            return np.full(len(gradients), self._df(None))
+        if found.joint_moves and gradients.shape[1] > width:
+            return effective_clusters(found.joint_moves, gradients)
+        return effective_clusters(found.moves, gradients[:, :width])
 
     @cached_property
     def coefficient_df(self) -> Array:
-        return self.degrees_of_freedom(np.pad(self.estimate.layout.basis.matrix, ((0, 0), (0, 1))))
+        return self.degrees_of_freedom(self.estimate.layout.basis.matrix)
 
     def _df(self, df: Any) -> Any:
         return (self.df_inference if self.use_t else np.inf) if df is None else df
@@ -241,6 +264,27 @@ class Fit:
         return self.pvalue(self.z, self.coefficient_df)
 
 
+def marginal_rank(found: Estimate) -> int:
+    """Count the columns and absorbed levels that have no penalty, and one for each penalty."""
+    layout, terms = found.layout, found.solution.terms
+    count = len(layout.full_basis.kept) - sum(map(len, layout.smooths))
+    if terms is None:
+        return count
+    # A level with one outcome is fitted exactly, and costs what its dummy would.
+    groups, width = terms.groups, len(layout.estimable)
+    used = groups.weights(1.0) == 0
+    for direction in groups.escapes:
+        used |= (direction[width:] != 0) & (not direction[:width].any())
+    return count + int(used.sum()) + len(terms.weights)
+
+
+def effective_rank(found: Estimate) -> float:
+    """Count each smooth and random term by its effective degrees of freedom instead."""
+    terms = found.solution.terms
+    penalised = terms is not None and len(terms.weights)
+    return marginal_rank(found) + (float(np.sum(terms.edf - 1)) if terms and penalised else 0)
+
+
 def t_quantile(alpha: Any, df: Any) -> Any:
     """Return the two-sided critical value of t, or of the normal where `df` is infinite."""
     return -np.where(np.isinf(df), special.ndtri(alpha / 2), special.stdtrit(df, alpha / 2))[()]
@@ -248,6 +292,49 @@ def t_quantile(alpha: Any, df: Any) -> Any:
 
 def t_pvalue(z: Any, df: Any) -> Any:
     return 2 * np.where(np.isinf(df), special.ndtr(-abs(z)), special.stdtr(df, -abs(z)))[()]
+
+
+def pearson(sample: Sample, found: Estimate, free_shape: bool) -> tuple[float, float, float]:
+    """Return the dispersion, its degrees of freedom, and the number of rows behind it.
+
+    It is the sum of n (y - p)^2 / (p (1 - p)) over the rows less the parameters, where a row of n
+    trials counts once. Rows beyond an end of the link's support have no variance, and no part.
+    """
+
+    def sums(part: Part, variables: Any) -> Sums:
+        risk, t = found.probability(part), found.predictor(part)
+        squares = np.where(risk * (1 - risk) > 0, (part.y - risk) ** 2 / (risk * (1 - risk)), 0.0)
+        copies = np.ones(len(t)) if part.count is None else part.count
+        copies = copies if part.trials is None else copies / part.trials
+        lower, upper = found.distribution.support
+        total = squares.sum() if part.weight is None else squares @ part.weight
+        return total, copies.sum(), copies @ ((t <= lower) | (t >= upper))
+
+    total, rows, beyond = sample.sum(sums)
+    df = float(rows - beyond - effective_rank(found) - free_shape)
+    return float(total / df) if df > 0 else np.nan, df, float(rows)
+
+
+def covariance_of(
+    problem: Problem, found: Estimate, settings: Settings, recipe: Recipe, joint: bool
+) -> Sandwich:
+    """Return the covariance of a fit at any link, and jointly with the shape's if asked."""
+    estimator, solution = settings.estimator(found.distribution), found.solution
+    if solution.terms is not None and len(solution.terms.weights):
+        recipe = replace(recipe, expected_information=True)  # on which the penalties were chosen
+    expected = recipe.expected_information or recipe.method.model_based
+    problem = problem.at(solution, None if expected else estimator)
+    shape = shape_influence(problem, estimator, solution.beta) if joint else None
+    separated = found.tamed if settings.bias_reduction else None
+    covariance = sandwich(problem, estimator, solution.beta, recipe, shape, separated)
+    if (
+        np.isnan(covariance.given_shape).any()
+        and not expected
+        and isinstance(estimator, LikelihoodRows)
+    ):
+        steadier = replace(recipe, expected_information=True)
+        return replace(covariance_of(problem, found, settings, steadier, joint), fell_back=True)
+    return covariance
 
 
 def infer(
@@ -260,14 +347,23 @@ def infer(
     search: ShapeSearch | None = None,
 ) -> Fit:
     """Give an estimate its covariance."""
-    problem = settings.problem(rows, found.layout, found.ridge)
-    estimator, beta = settings.estimator(found.distribution), found.solution.beta
-    shape = None if settings.distribution else shape_influence(problem, estimator, beta)
-    separated = found.tamed if settings.bias_reduction else None
-    covariance = sandwich(problem, estimator, beta, choice.recipe, shape, separated)
-    use_t = use_t or choice.keywords.get("df_correction") == "effective"
+    unsolved = settings.problem(rows, found.layout, found.ridge)
+    problem = unsolved.at(found.solution)
+    method, joint, df = choice.recipe.method, settings.distribution is None, None
+    if method.dispersed:
+        at = problem, settings.estimator(found.distribution), found.solution.beta
+        dispersion, df, _ = pearson(sample, found, joint and not shape_influence(*at).flat)
+        if not dispersion > 0:
+            raise DataError(
+                "cov_type='quasi' needs more rows than parameters: a model that fits every row "
+                "exactly leaves nothing to measure the dispersion by."
+            )
+        choice = replace(choice, recipe=replace(choice.recipe, dispersion=dispersion))
+    covariance = covariance_of(problem, found, settings, choice.recipe, joint)
+    covariance = covariance if df is None else replace(covariance, df=df)
+    use_t = use_t or method.uses_t or choice.keywords.get("df_correction") == "effective"
     fit = Fit(sample.about, settings, found, choice, use_t, sample, covariance)
-    fit.work = Workings(rows, problem, search)
+    fit.work = Workings(rows, unsolved, problem, search)
     return fit
 
 

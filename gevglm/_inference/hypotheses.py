@@ -14,7 +14,11 @@ from .._links.distributions import Distribution, Logistic, gev, shape_of
 from .._links.losses import Estimator, LikelihoodRows
 from .._tuning.shape_equation import shape_influence
 from .covariance import shape_variances
+from .criteria import has_penalised_terms
 from .fit import Fit, explained_estimate, remembered
+from .shape_test import profile_test
+
+_NO_NULL_FIT = "The fit under the null hypothesis did not converge, so there is no test."
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,11 +63,16 @@ class _LogitBentToGEV(Logistic):
     """The logit, with a shape that mixes in a GEV link; the GEV family itself lacks the logit."""
 
     reflect: bool
+    events_are_rare: bool
 
     def shape_shift(self, t: Array) -> Array:
-        if self.reflect:
-            return np.log(np.logaddexp(0, np.maximum(t, -700.0))) ** 2
-        return -np.log(np.logaddexp(0, -np.minimum(t, 700.0)))
+        """Return -log(-log F), or its square where the rarer outcome is in the GEV's long tail.
+
+        There the first is almost t itself, and so would test nothing.
+        """
+        mirrored = np.maximum(t if self.reflect else -t, -700.0)
+        shift = np.log(np.logaddexp(0, mirrored))
+        return shift**2 if self.reflect == self.events_are_rare else shift
 
 
 @numerics()
@@ -78,8 +87,11 @@ def _score_statistic(fit: Fit, distribution: Distribution, estimator: Estimator)
     )
     null, _ = explained_estimate(fit.about, fit.rows, settings)
     if not null.solution.converged:
-        raise DataError("The fit under the null hypothesis did not converge, so there is no test.")
-    problem, beta = settings.problem(fit.rows, null.layout, null.ridge), null.solution.beta
+        raise DataError(_NO_NULL_FIT)
+    problem, beta = (
+        settings.problem(fit.rows, null.layout, null.ridge).at(null.solution),
+        null.solution.beta,
+    )
     influence = shape_influence(problem, estimator, beta)
     if influence.flat:
         return np.nan
@@ -101,6 +113,14 @@ def shape_score_test(fit: Fit, xi: float | None) -> HypothesisTest:
     if xi is None and fit.shape_estimated:
         raise ValueError("The shape was estimated, so give the value to test: shape_test(xi).")
     xi = shape[0] if xi is None else checked_shape(xi)
+    if fit.shape_estimated and (not fit.settings.likelihood or has_penalised_terms(fit)):
+        # The score falls to zero again at the criterion's other turning points.
+        with numerics():
+            test = profile_test(fit)
+            if test is not None and test.failed(xi):
+                raise DataError(_NO_NULL_FIT)
+            found = _score_test(f"xi = {xi:g}", np.nan if test is None else test.entry_level(xi))
+        return replace(found, method="Likelihood ratio test") if test and test.by_ratio else found
     null = gev(xi, shape[1])
     statistic = _score_statistic(fit, null, fit.settings.estimator(null))
     return _score_test(f"xi = {xi:g}", statistic)
@@ -108,7 +128,10 @@ def shape_score_test(fit: Fit, xi: float | None) -> HypothesisTest:
 
 @remembered("logit statistic")
 def logit_statistic(fit: Fit, reflect: bool) -> float:
-    return _score_statistic(fit, Logistic(), LikelihoodRows(_LogitBentToGEV(reflect)))
+    totals = fit.rows.totals
+    excess = 2 * totals.event_weight / totals.weight - 1
+    rare = not reflect if abs(excess) < 1e-12 else excess < 0
+    return _score_statistic(fit, Logistic(), LikelihoodRows(_LogitBentToGEV(reflect, rare)))
 
 
 def logit_test(fit: Fit, reflect: bool | None = None) -> HypothesisTest:

@@ -1,9 +1,10 @@
 """Rows that depend on each other by being near in space or in time."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
+from itertools import chain
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -15,7 +16,7 @@ from .._common.arguments import one_of
 from .._common.arrays import Array, gram
 from .._common.errors import DataError
 from .._common.findings import Kind
-from .._formula.columns import check_has_order, codes_of, numbers
+from .._formula.columns import check_has_order, codes_of, is_labels, numbers
 from .covariance_kinds import (
     Dependence,
     Keys,
@@ -28,8 +29,8 @@ from .covariance_kinds import (
 
 EARTH_RADIUS_KM = 6371.0088
 MAX_NEIGHBOUR_PAIRS = 2e9
-_PAIRS_AT_ONCE = 4_000_000
-_PAIRS_TO_CACHE = 30_000_000
+_TILE = 128
+_PAIRS_TO_CACHE = 15_000_000
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _LATITUDE = {"lat", "latitude", "decimallatitude"}
 _LONGITUDE = {"lon", "long", "lng", "longitude", "decimallongitude"}
@@ -155,35 +156,59 @@ class Neighbours(Dependence):
         counts = self._tree.query_ball_point(some, self._radius, return_length=True)
         return float(counts.mean() * self.size)
 
-    def _kernel(self, distance: Array) -> Array:
-        if not self.bartlett:
-            return np.ones(len(distance))
-        if self.spherical:
-            half_chord = np.minimum(distance / (2 * EARTH_RADIUS_KM), 1.0)
-            distance = 2 * EARTH_RADIUS_KM * np.arcsin(half_chord)
-        return 1 - distance / self.cutoff
-
-    def _strips(self) -> Iterator[tuple[Array, Any]]:
-        """Yield the kernel's rows for a few nearby points at a time."""
-        tree = self._tree
-        strips = min(self.size, 1 + int(self.pairs // _PAIRS_AT_ONCE))
-        for rows in np.array_split(tree.indices, strips):
-            near = type(tree)(self.points[rows]).sparse_distance_matrix(
-                tree, self._radius, output_type="ndarray"
-            )
-            places = near["i"].astype(np.int32), near["j"].astype(np.int32)
-            yield rows, sparse.coo_matrix((self._kernel(near["v"]), places), (len(rows), self.size))
+    def _split(self, places: Array) -> list[Array]:
+        if len(places) <= _TILE:
+            return [places]
+        points = self.points[places]
+        order = np.argsort(points[:, np.ptp(points, axis=0).argmax()], kind="stable")
+        return [tile for half in np.array_split(places[order], 2) for tile in self._split(half)]
 
     @cached_property
-    def _cached_strips(self) -> list[tuple[Array, Any]] | None:
-        return list(self._strips()) if self.pairs <= _PAIRS_TO_CACHE else None
+    def _tiles(self) -> tuple[list[Array], Array]:
+        """Small sets of nearby points, and the set of each point."""
+        tiles, own = self._split(np.arange(self.size)), np.empty(self.size, dtype=np.int64)
+        own[np.concatenate(tiles)] = np.repeat(np.arange(len(tiles)), list(map(len, tiles)))
+        return tiles, own
 
-    def meats(self, cells: Array, sums: Array, count: float, width: int) -> tuple[Array, Array]:
+    def _kernel(self, number: int) -> tuple[Array, Array, Array]:
+        """Return a tile, the points near it, and the weights; each pair is in one tile's only."""
+        from scipy.spatial.distance import cdist
+
+        (tiles, own), points = self._tiles, self.points[self._tiles[0][number]]
+        centre = points.mean(axis=0)
+        reach = 1.001 * (self._radius + np.linalg.norm(points - centre, axis=1).max())
+        near = np.array(self._tree.query_ball_point(centre, reach), dtype=np.int64)
+        near = near[own[near] >= number]
+        kernel = cdist(points, self.points[near])
+        if not self.bartlett:
+            kernel = 1.0 * (kernel <= self._radius)
+        else:
+            if self.spherical:
+                half_chord = np.minimum(kernel / (2 * EARTH_RADIUS_KM), 1.0)
+                kernel = 2 * EARTH_RADIUS_KM * np.arcsin(half_chord)
+            np.maximum(np.subtract(self.cutoff, kernel, out=kernel), 0.0, out=kernel)
+        scale = np.where(own[near] == number, 1.0, 2.0) / (self.cutoff if self.bartlett else 1.0)
+        return tiles[number], near, np.multiply(kernel, scale, out=kernel)
+
+    @cached_property
+    def _kept(self) -> list[tuple[Array, Array, Any]]:
+        """As many tiles' kernels as the memory allows; the others are quick to make again."""
+        kept, pairs = [], 0
+        while len(kept) < len(self._tiles[0]) and pairs < _PAIRS_TO_CACHE:
+            tile, near, kernel = self._kernel(len(kept))
+            if np.count_nonzero(kernel) < kernel.size / 3:
+                kernel = sparse.csr_matrix(kernel)
+            kept.append((tile, near, kernel))
+            pairs += kernel.size
+        return kept
+
+    def meats(self, cells: Array, sums: Array, count: float, width: float) -> tuple[Array, Array]:
         every = np.zeros((self.size, sums.shape[1]))
         every[cells] = sums
         meat = np.zeros((sums.shape[1],) * 2)
-        for rows, kernel in self._cached_strips or self._strips():
-            meat += every[rows].T @ (kernel @ every)
+        others = map(self._kernel, range(len(self._kept), len(self._tiles[0])))
+        for tile, near, kernel in chain(self._kept, others):
+            meat += every[tile].T @ (kernel @ every[near])
         meat = (meat + meat.T) / 2
         return meat, meat
 
@@ -191,7 +216,10 @@ class Neighbours(Dependence):
 def _lag_weights(request: Request) -> Array:
     lags = request.required("maxlags")
     if not isinstance(lags, Integral) or not 0 <= int(lags) < request.sample.about.rows:
-        raise ValueError(f"maxlags must be a whole number below the rows', not {lags!r}.")
+        raise ValueError(
+            f"maxlags must be a whole number from 0 to {request.sample.about.rows - 1:,}, one less "
+            f"than the number of rows; got {lags!r}."
+        )
     kernel = request.keywords.get("kernel", request.keywords.get("weights_func", "bartlett"))
     if callable(kernel):
         return np.asarray(kernel(lags), dtype=float)
@@ -201,8 +229,12 @@ def _lag_weights(request: Request) -> Array:
 
 
 def _periods(request: Request) -> Array:
-    """Count whole-numbered times as they are, so that gaps are gaps; rank any others."""
+    """Count periods and whole numbers as they are, so that gaps are gaps; rank any others."""
     ((name, time),) = request.keys("time", 1)
+    if is_labels(time) and all(isinstance(level, pd.Period) for level in time.cat.categories):
+        time = pd.Series(pd.PeriodIndex(time.cat.categories).asi8[time.cat.codes])
+    elif is_labels(time) and all(isinstance(level, date) for level in time.cat.categories):
+        time = time.astype(object)
     check_has_order(name, time)
     if time.dtype.kind not in "if" or not (time == time.round()).all():
         return codes_of(time)
@@ -258,7 +290,7 @@ class Lags(Dependence):
             return (len(cells),)
         return (distinct(self.series[cells]),) if self.series.any() else ()
 
-    def meats(self, cells: Array, sums: Array, count: float, width: int) -> tuple[Array, Array]:
+    def meats(self, cells: Array, sums: Array, count: float, width: float) -> tuple[Array, Array]:
         keys = self.series[cells] * (self.period.max() + len(self.weights)) + self.period[cells]
         order = np.argsort(keys)
         keys, sums = keys[order], sums[order]

@@ -1,5 +1,6 @@
 """Tests of a smaller model against a larger one."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,15 @@ from .._common.arguments import one_of
 from .._common.arrays import Array, smallest_eigenvalue
 from .._common.errors import DataError
 from .._common.threads import numerics
+from .._common.words import listing
 from .._tuning.estimate import Estimate
-from .covariance import effective_units
-from .criteria import measures, withheld
+from .covariance import effective_units, weight_moments
+from .criteria import log_likelihood, withheld
 from .fit import Fit
 from .hypotheses import HypothesisTest, row_identity
+from .likelihood import has_profile_likelihood, likelihood_ratio
 from .over_shapes import trace
-from .profile import is_flat
-from .wald import check_semidefinite, joint_test
+from .wald import TOO_FEW_CLUSTERS, check_semidefinite, jackknife_count, joint_test
 
 _NULL = "the restricted model holds"
 
@@ -30,8 +32,19 @@ def _aligned_design(full: Fit, restricted: Fit) -> tuple[Array, Array]:
             f"The two fits must have the same rows in the same order, but differ "
             f"({full.about.rows:,} and {restricted.about.rows:,} rows). Drop incomplete rows first."
         )
-    if not np.array_equal(np.asarray(large.part.offset), np.asarray(small.part.offset)):
-        raise DataError("The two fits must have the same offset.")
+    for name, role in (("offset", "offset"), ("effort", "exposure")):
+        if not np.array_equal(*(np.asarray(getattr(each.part, name)) for each in (large, small))):
+            raise DataError(f"The two fits must have the same {role}.")
+    terms = [
+        {term.label for term in (*d.smooths, *d.groupings)}
+        for d in (large.about.design, small.about.design)
+    ]
+    if terms[0] != terms[1]:
+        raise DataError(
+            f"The two fits must have the same smooths and group effects, but differ in "
+            f"{listing(sorted(terms[0] ^ terms[1]))}. Such a term has no whole number of "
+            "restrictions, or too many for a test: see `smooths` and `random_sd`, or use select."
+        )
     pairs = ((full, large), (restricted, small))
     x, z = (fit.estimate.layout.full_basis.apply(sample.part.x) for fit, sample in pairs)
     return x, z
@@ -56,7 +69,14 @@ def _no_likelihood_ratio(fit: Fit) -> str | None:
         return "the rows are dependent"
     if fit.settings.bias_reduction or fit.settings.xi_criterion:
         return "the fit does not maximise the plain likelihood"
-    return withheld(fit.about, fit.settings, "aic")
+    if fit.about.design.smooths:
+        return "the fit has smooths, which are penalised"
+    about = fit.about
+    if about.weighted and np.allclose(
+        *fit.rows.sum(lambda b: np.split(weight_moments(b), [1])), rtol=1e-12
+    ):
+        about = replace(about, extras={}, prevalence=None)  # every weight is one
+    return withheld(about, fit.settings, "aic")
 
 
 def _clusters(fit: Fit) -> float:
@@ -66,10 +86,14 @@ def _clusters(fit: Fit) -> float:
 
 def _reference(fit: Fit, matrix: Array, df: int, counted: bool) -> tuple[Any, float | None]:
     """Return the Wald statistic's distribution, and its second degrees of freedom if it is an F."""
-    if counted and _clusters(fit) < np.inf and fit.choice.keywords.get("df_correction", True):
+    count = None
+    if fit.sandwich.moves:
+        count = jackknife_count(fit, matrix)
+    elif counted and _clusters(fit) < np.inf and fit.choice.keywords.get("df_correction", True):
         count = effective_units(fit.problem, fit.estimator, fit.beta, fit.choice.recipe, matrix)
         # The count is itself noisy, and F on under 3 degrees of freedom would accept anything.
         count = min(max(count, df + 2), _clusters(fit) - 1)
+    if count is not None:
         left = count - df + 1
         return stats.f(df, left, scale=df * count / left), left  # Hotelling's T-squared
     if fit.use_t:
@@ -80,10 +104,7 @@ def _reference(fit: Fit, matrix: Array, df: int, counted: bool) -> tuple[Any, fl
 def _check_testable(fit: Fit, covariance: Array) -> None:
     check_semidefinite(covariance)
     if (df := len(covariance)) >= (clusters := _clusters(fit)):
-        raise DataError(
-            f"{clusters:,} clusters cannot test {df:,} restrictions at once. Test fewer terms, "
-            "or take a covariance with more clusters."
-        )
+        raise DataError(TOO_FEW_CLUSTERS.format(clusters, df))
     if smallest_eigenvalue(covariance) < 1e-12:
         raise DataError(
             "The added terms have a singular covariance, so there is no test. Their scores may "
@@ -95,9 +116,8 @@ def _wald_test(fit: Fit, matrix: Array, profiled: bool) -> HypothesisTest:
     covariance = matrix @ fit.sandwich.given_shape @ matrix.T
     if profiled:
         _check_testable(fit, covariance)
-    test = joint_test(fit, matrix @ fit.beta, covariance)
-    df = int(test.df_num if fit.use_t else test.df_denom)
-    statistic = float(test.statistic) * (df if fit.use_t else 1)
+    test = joint_test(fit, matrix, matrix @ fit.beta, covariance, use_f=False)
+    df, statistic = int(test.df_denom), float(test.statistic)
     reference, df_denom = _reference(fit, matrix, df, counted=profiled)
     if not (profiled and fit.shape_estimated):
         pvalue = float(reference.sf(statistic))
@@ -122,6 +142,14 @@ def _wald_test(fit: Fit, matrix: Array, profiled: bool) -> HypothesisTest:
     return HypothesisTest("Profile Wald test", _NULL, least, df, float(stats.chi2.sf(least, df)))
 
 
+def _ratio_test(fit: Fit, kind: str, statistic: float, df: int) -> HypothesisTest:
+    """An estimated dispersion makes it an F test, as in R's ``anova``."""
+    left = fit.df_inference if fit.choice.recipe.method.dispersed else None
+    reference = stats.chi2(df) if left is None else stats.f(df, left, scale=df)
+    pvalue = float(reference.sf(statistic))
+    return HypothesisTest(f"{kind} ratio test", _NULL, statistic, df, pvalue, left)
+
+
 @numerics()
 def nested_test(full: Fit, restricted: Fit, method: str | None) -> HypothesisTest:
     x, z = _aligned_design(full, restricted)
@@ -130,27 +158,31 @@ def nested_test(full: Fit, restricted: Fit, method: str | None) -> HypothesisTes
     frees_shape = full.shape_estimated and not restricted.shape_estimated
     if links[0] != links[1] and not (frees_shape and full.label == restricted.label):
         raise DataError("Nested models must share their estimator and their link.")
+    if not (full.estimate.solution.converged and restricted.estimate.solution.converged):
+        raise DataError("One of the two fits did not converge, so there is no test.")
     obstacle = _no_likelihood_ratio(full) or _no_likelihood_ratio(restricted)
-    method = method or ("profile" if obstacle else "lr")
+    penalised = full.settings.bias_reduction and has_profile_likelihood(full)
+    method = method or ("profile" if obstacle and not penalised else "lr")
     method = one_of("method", method, ("lr", "profile", "wald"))
-    if method == "lr":
+    if method == "lr" and not penalised:
         if obstacle:
             raise ValueError(f"There is no likelihood ratio test: {obstacle}. Leave method out.")
-        free = [fit.shape_estimated and not is_flat(fit) for fit in (full, restricted)]
-        if (df := extra + free[0] - free[1]) < 1:
+        if (df := extra + full.free_shape - restricted.free_shape) < 1:
             raise DataError("The two models are the same, so there is nothing to test.")
-        statistic = max(2 * (measures(full).loglike - measures(restricted).loglike), 0.0)
-        pvalue = float(stats.chi2.sf(statistic, df))
-        return HypothesisTest("Likelihood ratio test", _NULL, statistic, df, pvalue)
+        statistic = max(2 * (log_likelihood(full) - log_likelihood(restricted)), 0.0)
+        return _ratio_test(full, "Likelihood", statistic / full.choice.recipe.dispersion, df)
     if frees_shape or not extra:
         raise DataError("A Wald test compares terms alone; to test a shape, use shape_test(xi).")
     layout = full.estimate.layout
-    design = full.in_memory("A test of nested models").part.x
-    rows = slice(None) if layout.separation is None else layout.separation.side(design) == 0
-    matrix = _restriction(layout.basis.apply(design[rows]), z[rows])
+    part = full.in_memory("A test of nested models").part
+    rows = slice(None) if layout.is_complete else np.abs(layout.side(part)) != 1
+    matrix = _restriction(layout.basis.apply(part.x[rows]), z[rows])
     if len(matrix) != extra:
         raise DataError(
             "An added term separates the outcomes, so there is no Wald test. Use the likelihood "
             "ratio, or fit with bias_reduction=True."
         )
+    if method == "lr":
+        statistic = likelihood_ratio(full, matrix, np.zeros(extra))
+        return _ratio_test(full, "Penalised likelihood", statistic, extra)
     return _wald_test(full, matrix, profiled=method == "profile")

@@ -13,14 +13,11 @@ import numpy as np
 
 from .._common.arrays import Array
 from .._links.distributions import gev
-from .._solver.bias import reduce_bias
 from .._solver.problem import Problem
-from .._solver.solve import Solver
-from .._tuning.estimate import Estimate
+from .._tuning.estimate import Estimate, at_link
 from .._tuning.settings import Settings
 from .._tuning.shape_search import ShapeSearch, shape_grid
-from .covariance import sandwich
-from .fit import Fit, t_pvalue, t_quantile, worked_out
+from .fit import Fit, covariance_of, t_pvalue, t_quantile, worked_out
 from .shape_test import CoefficientLimits, profile_test, shape_df, shape_interval
 
 #: Gives estimates and their standard errors, from a fit at some shape and its covariance.
@@ -37,7 +34,7 @@ def estimate_at(
 ) -> Estimate:
     """Fit at another shape, in the way that `like` was fitted."""
     if settings.bias_reduction:
-        solution = reduce_bias(Solver(problem, settings.maxiter), search.estimator(xi))
+        solution = at_link(problem, search.estimator(xi), settings)[0]
     else:
         solution = search.at(xi).solution
     return replace(like, distribution=gev(xi, settings.reflect), solution=solution, rivals=())
@@ -45,14 +42,16 @@ def estimate_at(
 
 @worked_out
 def refit(fit: Fit, xi: float) -> tuple[Estimate, Array]:
-    """Return the fit at any shape, and its covariance in the working basis."""
+    """Return the fit at any shape, and its covariance in the working basis: NaN if it failed."""
     if xi == fit.xi:
         return fit.estimate, fit.sandwich.given_shape
-    search, problem = fit.search or fit.settings.search(fit.problem), fit.problem
+    fit.data().check_unchanged()
+    problem = fit.work.unsolved
+    search = fit.search or fit.settings.search(problem)
     found = estimate_at(xi, fit.estimate, search, problem, fit.settings)
-    separated = found.tamed if fit.settings.bias_reduction else None
-    beta, recipe = found.solution.beta, fit.choice.recipe
-    return found, sandwich(problem, search.estimator(xi), beta, recipe, None, separated).given_shape
+    if not found.solution.converged:
+        return found, fit.sandwich.given_shape * np.nan
+    return found, covariance_of(problem, found, fit.settings, fit.choice.recipe, False).given_shape
 
 
 @dataclass(frozen=True)
@@ -121,7 +120,10 @@ def trace(fit: Fit, quantity: Quantity, alpha: float = 0.05, horizon: float = _H
     def point(xi: float) -> tuple[float, list[float], Array, Array]:
         # On the edge of the range the score statistic is not zero; do not let that narrow us.
         own = [test.entry_level(xi), test.statistic(xi) - test.statistic(best)] if test else [0, 0]
-        return xi, own, *quantity(*refit(fit, xi))
+        found, covariance = refit(fit, xi)
+        if not found.solution.converged:
+            found = fit.estimate  # only for its sizes, as the covariance is NaN
+        return xi, own, *quantity(found, covariance)
 
     knots, own, estimate, error = map(
         np.array, zip(*fit.rows.each(point, sorted(shapes)), strict=True)
@@ -130,9 +132,14 @@ def trace(fit: Fit, quantity: Quantity, alpha: float = 0.05, horizon: float = _H
         np.sqrt(np.clip(np.nan_to_num(own, nan=critical), 0, 1e6)) * np.sign(knots - best)[:, None]
     )
     inside, missing = (low <= knots) & (knots <= high), ~np.isfinite(estimate / error)
+    # A shape whose fit failed says nothing, so its neighbours stand in for it.
+    failed = missing.all(axis=1) & (~missing[inside]).any()
+    inside &= ~failed
+    low, high = knots[inside][[0, -1]]
+    open_ends = np.isinf(interval) | ([low, high] != np.clip(interval, *fit.settings.xi_bounds))
     unknown = missing[inside].any(axis=0)
     estimate[:, unknown], error[:, unknown] = 0.0, 1.0
-    sound = ~missing[:, ~unknown].any(axis=1)
+    sound = ~missing[:, ~unknown].any(axis=1) & ~failed
 
     def joined(
         spline: Callable[..., Callable[..., Array]], used: Array, values: Array, mesh: Array
@@ -152,4 +159,4 @@ def trace(fit: Fit, quantity: Quantity, alpha: float = 0.05, horizon: float = _H
     ]
     statistic, z = np.r_[near[:, 1], far[:, 1]] ** 2, np.r_[centre / spread, far[:, 2:]]
     centre[:, unknown] = z[:, unknown] = np.nan
-    return Trace(entry[:, None], statistic[:, None], z, centre, spread, np.isinf(interval))
+    return Trace(entry[:, None], statistic[:, None], z, centre, spread, open_ends)

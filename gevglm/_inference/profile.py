@@ -19,6 +19,7 @@ from .shape_test import CoefficientLimits, ShapeTest, profile_test, shape_df, sh
 _FINE_TABLE_ROWS = 100_000
 #: A shape with a statistic of this size weighs about a ten-millionth of the estimate.
 _NEGLIGIBLE = 32.0
+_MOST_MIXED = 8
 
 FLAT = Kind(
     "shape",
@@ -103,26 +104,35 @@ def search_mixture(
     """
     if search is None:
         return [(1.0, found)]
-    source = search.solver.problem.source
+    problem = search.solver.problem
     if test is None:
-        best = search.estimate() if settings.xi_criterion else shape_of(found.distribution)[0]  # type: ignore[index]
-        test = ShapeTest(search, search.solver.problem, Recipe(), best)
+        best = search.estimate() if settings.xi_criterion else _shape(found)
+        test = ShapeTest(search, problem, Recipe(), best)
         test.weights_effect = test.variances(best).design_effect
     if test.flat:
         return [(1.0, found)]
-    problem = replace(search.solver.problem, layout=found.layout)
     shapes = np.sort([test.best, *test.outwards(test.best - 0.05, test.best + 0.05, _NEGLIGIBLE)])
     stretch = np.diff(np.r_[shapes[0], (shapes[1:] + shapes[:-1]) / 2, shapes[-1]])
-
-    def member(xi: float) -> tuple[float, Estimate]:
-        return test.entry_level(xi), estimate_at(xi, found, search, problem, settings)
-
-    levels, fits = zip(*source.each(member, shapes.tolist()), strict=True)
-    weights = stretch * np.exp(-np.array(levels) / 2) * [each.solution.converged for each in fits]
+    weights = stretch * np.exp(-np.array(problem.rows.each(test.entry_level, shapes.tolist())) / 2)
+    while len(shapes) > _MOST_MIXED:
+        # Share a shape's weight between its neighbours, where that adds the least variance.
+        gaps = np.diff(shapes)
+        j = 1 + np.argmin(weights[1:-1] * gaps[:-1] * gaps[1:])
+        weights[[j + 1, j - 1]] += weights[j] * gaps[j - 1 : j + 1] / (gaps[j - 1] + gaps[j])
+        shapes, weights = np.delete(shapes, j), np.delete(weights, j)
+    problem = replace(problem, layout=found.layout)
+    fits = problem.source.each(
+        lambda xi: estimate_at(xi, found, search, problem, settings), shapes.tolist()
+    )
+    weights *= [each.solution.converged for each in fits]
     kept = [
         (float(w / weights.sum()), each) for w, each in zip(weights, fits, strict=True) if w > 0
     ]
     return kept or [(1.0, found)]
+
+
+def _shape(found: Estimate) -> float:
+    return (shape_of(found.distribution) or (np.nan,))[0]
 
 
 @remembered("shape mixture")
@@ -138,8 +148,7 @@ def shape_covariances(fit: Fit) -> list[Array]:
     """Return the covariance in the working basis of each fit in `shape_mixture`."""
     if len(mixture := shape_mixture(fit)) == 1:
         return [fit.sandwich.given_shape]
-    shapes = [(shape_of(each.distribution) or (0.0,))[0] for _, each in mixture]
-    return fit.rows.each(lambda xi: refit(fit, xi)[1], shapes)
+    return fit.rows.each(lambda member: refit(fit, _shape(member[1]))[1], mixture)
 
 
 @remembered("profile table")
@@ -157,7 +166,8 @@ def profile_table(fit: Fit) -> pd.DataFrame:
 
     def row(xi: float) -> list[float]:
         point, statistic = search.at(xi), test.statistic(xi) if test else 0.0
-        pvalue = fit.pvalue(np.sqrt(statistic), shape_df(fit))
+        level = max(statistic, test.entry_level(xi)) if test and not test.by_ratio else statistic
+        pvalue = fit.pvalue(np.sqrt(level), shape_df(fit))
         coefficients = replace(plain, solution=point.solution).coefficients
         converged = point.solution.converged
         return [xi, point.criterion * scale, statistic, pvalue, converged, *coefficients]

@@ -64,19 +64,24 @@ class ShapeTest:
     _known: dict[float, ShapeVariances] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        beta = self.search.at(self.best).solution.beta
-        self.irregular = bool(rows_on_the_end(self.problem, self.search.estimator(self.best), beta))
+        self.irregular = bool(rows_on_the_end(*self._at(self.best)))
+
+    def _at(self, xi: float) -> tuple[Problem, Estimator, Array]:
+        solution = self.search.at(xi).solution
+        return self.problem.at(solution), self.search.estimator(xi), solution.beta
+
+    @property
+    def by_ratio(self) -> bool:
+        return self.search.likelihood or self.search.marginal
+
+    def failed(self, xi: float) -> bool:
+        """Whether the fit at a shape stopped short, so that it is no evidence against it."""
+        point = self.search.at(xi)
+        return not point.solution.converged and point.criterion < np.inf
 
     def variances(self, xi: float) -> ShapeVariances:
         if xi not in self._known:
-            search = self.search
-            self._known[xi] = shape_variances(
-                self.problem,
-                search.estimator(xi),
-                search.at(xi).solution.beta,
-                self.recipe,
-                search.influence(xi),
-            )
+            self._known[xi] = shape_variances(*self._at(xi), self.recipe, self.search.influence(xi))
         return self._known[xi]
 
     @property
@@ -109,7 +114,7 @@ class ShapeTest:
         """Return the statistic for this shape, which is chi-squared on 1 degree of freedom."""
         if self.flat:
             return 0.0
-        if not self.search.likelihood:
+        if not self.by_ratio:
             return self.score_statistic(xi)
         ratio = self._likelihood_ratio(xi)
         if self.recipe.dependence is not None and 0 < ratio < np.inf:
@@ -119,12 +124,14 @@ class ShapeTest:
 
     def _limit(self, side: int, critical: float) -> float:
         def gap(xi: float) -> float:
-            statistic = np.nan_to_num(self.statistic(xi), nan=1e6, posinf=1e6)
+            statistic = (
+                0.0 if self.failed(xi) else np.nan_to_num(self.statistic(xi), nan=1e6, posinf=1e6)
+            )
             return float(np.sqrt(statistic) - np.sqrt(critical))
 
         beyond = [xi for xi in self.search.grid[::side] if side * (xi - self.best) > 0]
         inside = self.best
-        if self.search.likelihood:
+        if self.by_ratio:
             # A likelihood with two humps gets one interval over both.
             known = [xi for xi in beyond if xi in self.search.points]
             accepted = [xi for xi in known if self._likelihood_ratio(xi) <= critical]
@@ -148,8 +155,9 @@ class ShapeTest:
             return 0.0
         low, high = sorted((xi, self.best))
         path = [*(other for other in self.search.grid if low < other < high), xi]
-        level = np.nan_to_num([self.statistic(other) for other in path], nan=np.inf).max()
-        return float(min(level, self._likelihood_ratio(xi)) if self.search.likelihood else level)
+        levels = [self.statistic(other) for other in path if not self.failed(other)]
+        level = np.nan_to_num(levels, nan=np.inf).max(initial=0.0)
+        return float(min(level, self._likelihood_ratio(xi)) if self.by_ratio else level)
 
     def outwards(self, low: float, high: float, horizon: float) -> list[float]:
         """Return the grid beyond two shapes, each way to the first whose level passes `horizon`."""

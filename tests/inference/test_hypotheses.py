@@ -49,12 +49,13 @@ def test_a_design_effect_is_never_taken_below_a_half(model):
 
 @pytest.mark.parametrize("flipped", [False, True])
 @pytest.mark.parametrize("events", [99, 100])
-def test_with_few_events_the_profile_of_fenchel_young_is_the_shape_test(events, flipped):
+def test_with_few_events_the_profile_of_fenchel_young_takes_the_models_variance(events, flipped):
     data = DATA[DATA["y"].cumsum() <= events]
     data = data.assign(y=1 - data["y"]) if flipped else data
     results = fit(FenchelYoung, data=data)
     statistic = results.profile.table.set_index("xi").loc[-1.0, "statistic"]
-    assert np.isclose(statistic, results.shape_test(-1).statistic, rtol=1e-4) == (events < 100)
+    of_the_model = fit(FenchelYoung, -1.0, data=data).shape_test().statistic
+    assert np.isclose(statistic, of_the_model, rtol=1e-4) == (events < 100)
 
 
 @both

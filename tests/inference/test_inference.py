@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from scipy import optimize, stats
+from scipy import linalg, optimize, stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import haversine_distances
 from statsmodels.tools.numdiff import approx_fprime
@@ -88,7 +88,9 @@ def test_an_indefinite_covariance_warns_and_fix_clips_its_eigenvalues():
     keywords = {"maxlags": 700, "kernel": "uniform"}
     with pytest.warns(GevglmWarning, match="not positive semi-definite"):
         broken = fit(FenchelYoung, 0.0, cov_type="HAC", cov_kwds=keywords)
-    sizes, axes = np.linalg.eigh(broken.cov_params())
+    information = X.T @ (X * stats.gumbel_r.pdf(X @ broken.params)[:, None])
+    sizes, axes = linalg.eigh(broken.cov_params(), np.linalg.inv(information))
+    axes = np.linalg.solve(information, axes)
     assert sizes[0] < 0 < sizes[-1]
     # Lags that span most of the series leave little variance, and the repair does not hide that.
     with pytest.warns(GevglmWarning, match="^Standard errors are too small"):

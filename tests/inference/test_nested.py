@@ -132,11 +132,13 @@ def test_a_square_that_only_offsets_the_shape_is_not_significant(model):
         return NOTE in " ".join(str(thing).split())
 
     assert said(large.diagnose())
-    assert said(gevglm.Comparison({"one": large}).summary())
-    assert not said(fit(model, large.xi, SQUARE, data).summary())
-    assert "Significant only" not in str(fit(model, data=data).summary())
+    assert not said(fit(model, large.xi, SQUARE, data).diagnose())
+    assert "Significant only" not in str(fit(model, data=data).diagnose())
     large.remove_data()
-    assert said(large.summary())
+    assert said(large.diagnose())
+    for scale in ("link", "log-odds"):
+        assert large.coefficients(scale)["pvalue"].iloc[-1] > 0.05
+    close(large.coefficients()["pvalue"].iloc[-1], test.pvalue, 1e-3)
 
 
 @pytest.mark.parametrize("events", [(10, 40, 40, 110), (10, 40, 40, 390)])
