@@ -34,8 +34,8 @@ CENTRED_CURVES = Kind(
 ENDS_JOINED = Kind(
     "smooths",
     "note",
-    "{label} has no period, so it takes {low:shown} and {high:shown} for the same point.",
-    "If they differ, as months 1 and 12 do, give the ends of the cycle: period=(0.5, 12.5).",
+    "{label} has no period, so its cycle is taken to run from {low:.6g} to {high:.6g}.",
+    "If it does not, give its ends, as in period=(0, 24).",
 )
 UNEQUAL_AXES = Kind(
     "smooths",

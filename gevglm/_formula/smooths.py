@@ -14,7 +14,7 @@ from scipy.linalg import null_space
 from scipy.spatial.distance import cdist
 
 from .._common.arrays import Array
-from .summaries import Grid, Moments
+from .summaries import Distinct, Grid, Moments
 from .transforms import State, Total, Transform, as_numbers, mean_of
 
 MAX_K = 500
@@ -46,10 +46,15 @@ class SmoothBasis(Transform):
         if not isinstance(self.k, Integral) or not least <= self.k <= MAX_K:
             raise ValueError(f"k must be a whole number from {least} to {MAX_K}")
 
-    def _box(self, moments: Moments) -> State:
+    def _box(self, moments: Moments, total: Total) -> State:
         """Return the origin and the length that put the data in the unit interval or square."""
         if self.period is None:
-            return {"low": moments.low, "span": float((moments.high - moments.low).max()) or 1.0}
+            step = 0.0
+            if self.bs == "cc":  # so that December is a step from January, and not on top of it
+                values = total(lambda call: (Distinct.of(call.column),))[0].values
+                step = 0.0 if values is None else min(np.diff(values), default=0.0)
+            span = float((moments.high - moments.low).max() + step) or 1.0
+            return {"low": moments.low - step / 2, "span": span}
         ends = np.array(self.period, dtype=float)
         ends = ends if ends.ndim else moments.low[0] + np.array([0, ends])
         if ends.shape != (2,) or not 0 < ends[1] - ends[0] < np.inf:
@@ -62,7 +67,7 @@ class SmoothBasis(Transform):
 
     def learn(self, moments: Moments, total: Total) -> State:
         self._check()
-        box = self._box(moments)
+        box = self._box(moments, total)
         (grid,) = total(lambda call: (Grid.of(call._points(box)),))
         if self.bs == "cc":
             grid += Grid.of(np.array([[0.0], [1.0]]))

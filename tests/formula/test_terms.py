@@ -27,7 +27,7 @@ MGCV = [
         6.626536,
         [-0.66706, 0.58549, 0.98863, -0.09134, 0.41420, -0.23330],
     ),
-    ("s(m, bs='cc', k=8)", 200, 6.081453, [1.02940, 1.11545, 0.78826, 0.51662, -0.62981, 1.02940]),
+    ("s(m, bs='cc', k=8, period=(1, 12))", 200, 6.081453, [1.02940, 1.11545, 0.78826, 0.51662, -0.62981, 1.02940]),
     (
         "s(m, bs='cc', k=6, period=(0.5, 12.5))",
         200,
@@ -127,7 +127,7 @@ def test_smooths_by_level(frame):
 
 @pytest.mark.parametrize(
     ("term", "words"),
-    [("s(month, bs='cc')", "takes 1 and 12"), ("s(x, I(1e3 * z), k=9)", "same units")],
+    [("s(month, bs='cc')", "from 0.5 to 12.5"), ("s(x, I(1e3 * z), k=9)", "same units")],
 )
 def test_doubtful_smooths_are_named(frame, term, words):
     assert words in str(read(f"y ~ {term}", frame).about.findings[0])
