@@ -30,7 +30,7 @@ FRACTIONAL_COUNTS = Kind(
 def check_infinite(name: str, values: Array, source: Source, beyond: float = np.inf) -> None:
     if (wrong := np.abs(values) >= beyond).any():
         state = "infinite" if np.isinf(values).any() else f"beyond {beyond:g}"
-        hint = " The log of 0 is infinite; np.log1p is the usual remedy." if "log" in name else ""
+        hint = " If it is the log of 0, np.log1p is the usual remedy." * bool(-np.inf in values)
         raise DataError(f"{name} is {state} in {source.named(wrong.any(axis=1))}.{hint}")
 
 

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from .._common.errors import DataError
-from .._common.findings import Finding, Kind
 from .._common.words import shown
 from .._formula import syntax
-from .._formula.columns import label_findings, looks_numeric, not_numbers
+from .._formula.columns import has_levels, looks_numeric, not_numbers
 from .._formula.design import Coding, Design, Factor, Grouping, Smooth, Term, code_terms
 from .._formula.expression import take_columns  # noqa: F401
 from .._formula.formula import Formula, GroupTerm, SmoothTerm
@@ -18,33 +17,6 @@ from .._formula.limits import MAX_COLUMNS
 from .._formula.smooths import shape_of
 from .keys import Keys
 from .survey import Seen
-
-ONE_LEVEL = Kind(
-    "levels",
-    "warning",
-    "{code} has only the level {level} in the rows used.",
-    "It has no effect to estimate.",
-)
-CENTRED_CURVES = Kind(
-    "smooths",
-    "note",
-    "The curves of {label} are centred, so the levels of {by} cannot differ in height.",
-    "To let them, add {by} as a term.",
-)
-ENDS_JOINED = Kind(
-    "smooths",
-    "note",
-    "{label} has no period, so its cycle is taken to run from {low:.6g} to {high:.6g}.",
-    "If it does not, give its ends, as in period=(0, 24).",
-)
-UNEQUAL_AXES = Kind(
-    "smooths",
-    "warning",
-    "{label} takes its variables to be in the same units, but one spans {ratio:,.0f} times as "
-    "much as the other, so it can hardly bend along the shorter.",
-    "Put standardize() around each, unless they are coordinates.",
-)
-_LOPSIDED = 30
 
 
 def _refuse_identifier(code: str, counts: Mapping[Any, int], rows: int, text: bool) -> None:
@@ -61,13 +33,13 @@ def _refuse_identifier(code: str, counts: Mapping[Any, int], rows: int, text: bo
     )
 
 
-def make_factor(seen: Seen, dtypes: Any, trials: int) -> tuple[Factor, list[Finding]]:
+def make_factor(seen: Seen, dtypes: Any, trials: int) -> Factor:
     """Make a factor, given the columns' original types and the rows if each is a single trial."""
     expression, code = seen.expression, seen.expression.code
     if seen.tally is None:
-        return Factor(expression, None, seen.width, seen.rowwise), []
+        return Factor(expression, None, seen.width, seen.rowwise)
     counts, dtype = seen.tally.counts, dtypes[expression.columns[0]]
-    text = expression.bare and dtype != "category"
+    text = expression.bare and not has_levels(dtype)
     if text and looks_numeric(counts):
         raise not_numbers(expression.columns[0], counts, f"; if it is a factor, write C({code})")
     if seen.tally.overflowed:
@@ -79,10 +51,7 @@ def make_factor(seen: Seen, dtypes: Any, trials: int) -> tuple[Factor, list[Find
     levels = tuple(counts)
     if dtype.kind in "iu" and expression.bare_factor:
         levels = tuple(map(int, levels))  # gaps made floats of them
-    findings = label_findings(code, levels) if len(levels) <= MAX_COLUMNS else []
-    if len(levels) == 1:
-        findings.append(ONE_LEVEL(code=code, level=shown(levels[0])))
-    return Factor(expression, levels, 1, seen.rowwise), findings
+    return Factor(expression, levels, 1, seen.rowwise)
 
 
 def make_design(
@@ -152,28 +121,6 @@ def _smooth(
         curves.append(Smooth(label, columns, columns[:bent], basis.expression.columns, k, within))
         pieces.append(tuple(piece))
     return Term(":".join(filter(None, [smooth.label, smooth.by])), tuple(pieces)), curves
-
-
-def smooth_findings(formula: Formula, design: Design) -> list[Finding]:
-    """Point out the spellings of smooths that seldom mean what they say."""
-    findings = []
-    main = [design.factors[term[0]].expression.columns for term in formula.terms if len(term) == 1]
-    main += [group.variables for group in formula.groups]
-    for smooth in formula.smooths:
-        state = design.factors[smooth.code].expression.learnt["s 0"]
-        spans = np.ptp(state["knots"], axis=0)
-        if smooth.by and design.factors[smooth.by].expression.columns not in main:
-            findings.append(CENTRED_CURVES(label=smooth.label, by=smooth.by))
-        if spans.max() > _LOPSIDED * spans.min():
-            findings.append(
-                UNEQUAL_AXES(label=smooth.label, ratio=float(spans.max() / spans.min()))
-            )
-        if shape_of(state)[1] == design.factors[
-            smooth.code
-        ].width and "period" not in syntax.keywords(smooth.code):
-            low = float(state["low"][0])
-            findings.append(ENDS_JOINED(label=smooth.label, low=low, high=low + state["span"]))
-    return findings
 
 
 def group_levels(group: GroupTerm, keys: Keys, dtypes: Any, rows: int, binary: bool) -> pd.Index:

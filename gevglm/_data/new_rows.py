@@ -16,6 +16,7 @@ from .._formula.columns import numbers, plain
 from .._formula.design import Design
 from .._formula.expression import Columns, Expression, read_expression, take_columns
 from .._formula.formula import Formula
+from .._formula.rowwise import is_rowwise
 from .._solver.outliers import column_range
 from .assemble import check_finite, check_infinite
 from .from_arrays import as_matrix, with_names
@@ -74,6 +75,13 @@ def _from_variables(design: Design, source: Source, random: bool) -> NewRows:
     missing = np.logical_or.reduce([np.zeros(size, dtype=bool), *gaps.values()])
     complete = np.flatnonzero(~missing) if missing.any() else None
     known, count = take_columns(columns, complete), size - int(missing.sum())
+
+    for factor in design.factors.values():
+        # How a term fills gaps may not have shown in the fitted rows, if those had none.
+        expression = factor.expression
+        if any(known[name].hasnans for name in expression.columns):
+            rowwise = is_rowwise(expression, known, expression.evaluate(known))
+            design.require_rowwise([replace(factor, rowwise=rowwise)])
 
     def spread(values: Any, filler: float) -> Any:
         if complete is None or values is None:

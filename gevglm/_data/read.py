@@ -22,8 +22,9 @@ from .._formula.formula import Formula, GroupTerm
 from .._formula.limits import MAX_COLUMNS, check_together, check_widths, term_widths
 from .._solver.blocks import Sums
 from .assemble import Plan, check_infinite
+from .doubts import doubts
 from .frames import Frames, OneFrame
-from .from_formula import group_levels, make_design, make_factor, smooth_findings
+from .from_formula import group_levels, make_design, make_factor
 from .keys import Keys, key_column
 from .response import Response, counts_response, read_response, value_counts
 from .sample import MemorySample, Sample
@@ -59,9 +60,7 @@ def read_samples(
             _check_sizes(formulas, right, seen, held)  # a spline alone may take all the memory
             seen |= _survey(frames, frames.each(partial(_learn, frames, response), stateful))[1]
 
-        factors, findings = {}, {}
-        for code in codes:
-            factors[code], findings[code] = make_factor(seen[code], dtypes, rows if binary else 0)
+        factors = {code: make_factor(seen[code], dtypes, rows if binary else 0) for code in codes}
         _check_sizes(formulas, right, seen, held)
         dropped = [
             UNDEFINED(code=code, rows=named_rows(labels))
@@ -71,8 +70,8 @@ def read_samples(
 
         def sample(formula: Formula) -> Sample:
             design = make_design(formula, factors, seen, levels)
-            found = [*dropped, *(one for code in formula.codes for one in findings[code])]
-            found += smooth_findings(formula, design)
+            counted = not binary or "freq_weights" in extras.given
+            found = [*dropped, *doubts(formula, design, seen, counted)]
             return frames.encode(Plan(design, response, extras, rows, all_rows - rows, found, left))
 
         return frames.each(sample, formulas)

@@ -211,7 +211,8 @@ class Sample(ABC):
             if rarer[old] == 0 and rarer.any():
                 changes[code] = int(np.argmax(rarer))
                 # The coefficients' names would still show a reference that the user wrote.
-                kind = REFERENCE_OVERRULED if "Treatment(" in code else REFERENCE_MOVED
+                written = design.factors[code].expression.declared[1:] not in ([], ["Treatment"])
+                kind = REFERENCE_OVERRULED if written else REFERENCE_MOVED
                 new, events = shown(levels[changes[code]]), "only" if table[0, old] else "no"
                 findings.append(kind(code=code, new=new, old=shown(levels[old]), events=events))
         if not changes:

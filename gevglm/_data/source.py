@@ -52,7 +52,7 @@ def _from_polars(column: Any) -> Any:
     if column.dtype.is_numeric():
         return column.to_numpy()
     if type(column.dtype).__name__ == "Enum":
-        return pd.Categorical(column.to_list(), column.dtype.categories.to_list())
+        return pd.Categorical(column.to_list(), column.dtype.categories.to_list(), ordered=True)
     return column.to_list()
 
 

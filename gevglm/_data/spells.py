@@ -6,9 +6,26 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from .._common.alerts import warn
 from .._common.arrays import Array
+from .._common.errors import DataError
+from .._common.findings import Kind
 
 _GAPS = ("elapsed", "restart", "unknown")
+#: What multiplies the year in each code, its name, and the most that can follow the year.
+_CALENDARS = {
+    10: ("yyyyq", 4),
+    100: ("yyyymm or yyyyww", 53),
+    1000: ("yyyyddd", 366),
+    10_000: ("yyyymmdd", 1231),
+}
+
+WIDE_STEPS = Kind(
+    "time",
+    "warning",
+    "The values of {name} are at least {step:,} apart, so every row counts as following a gap.",
+    "If the rows are consecutive periods, number them 1, 2, 3 and so on.",
+)
 
 
 def _column(data: pd.DataFrame, name: Hashable, complete: bool = True) -> pd.Series:
@@ -36,18 +53,43 @@ def _outcomes(column: pd.Series) -> tuple[Array, Array]:
     return np.isin(codes, events), codes < 0
 
 
+def _check_steps(name: Hashable, times: Array) -> None:
+    """Refuse a calendar's codes, whose differences are no numbers of periods."""
+    for base, (spelling, most) in _CALENDARS.items():
+        year, within = np.divmod(times, base)
+        if (
+            len(set(year)) > 1
+            and year[0] >= 1000
+            and year[-1] < 3000
+            and within.min() >= 1
+            and within.max() <= most
+        ):
+            turn = np.diff(year).argmax()
+            raise DataError(
+                f"{name!r} looks like {spelling}: from {times[turn]} to {times[turn + 1]} would "
+                f"count as {times[turn + 1] - times[turn]:,} periods. Make it pandas periods, as "
+                "pd.to_datetime(months.astype(str), format='%Y%m').dt.to_period('M') does for "
+                "months. If it does count periods, subtract its minimum."
+            )
+    if len(times) > 2 and (step := int(np.diff(times).min())) > 1:
+        warn([WIDE_STEPS(name=repr(name), step=step)])
+
+
 def _periods(column: pd.Series) -> Array:
     if isinstance(column.dtype, pd.PeriodDtype):
         return column.array.asi8 // column.dtype.freq.n
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return _periods(column.astype(column.dtype.categories.dtype))
+        if column.cat.ordered and column.cat.categories.inferred_type == "string":
+            return column.cat.codes.to_numpy(dtype=np.int64)
+        return _periods(column.astype(object).infer_objects())
     if pd.api.types.is_numeric_dtype(column):
         values = column.to_numpy(dtype=float)
         if np.isfinite(values).all() and (values == np.round(values)).all():
+            _check_steps(column.name, np.unique(values).astype(np.int64))
             return column.to_numpy(dtype=np.int64)
     raise ValueError(
         f"{column.name!r} must hold whole numbers or pandas periods. "
-        "Convert dates first, as with .dt.to_period('M')."
+        "Convert dates first, as with pd.to_datetime(dates).dt.to_period('M')."
     )
 
 
@@ -73,7 +115,8 @@ def time_since_event(
     unit : str or list of str
         The columns that identify a unit. Dyads (A, B) and (B, A) are different units.
     time : str
-        A column of pandas periods, or of whole numbers that rise by 1 each period.
+        A column of pandas periods, of whole numbers that rise by 1 each period, or of ordered
+        labels. Codes such as 200012 for a month are refused.
     gaps : {"elapsed", "restart", "unknown"}
         What follows a period that has no row, or a row with a missing outcome.
 

@@ -20,7 +20,7 @@ from .._formula.expression import (
     undefined,
 )
 from .._formula.limits import MAX_COLUMNS
-from .._formula.rowwise import agrees, is_rowwise
+from .._formula.rowwise import agrees, follows_order, is_rowwise, telling_rows
 from .._solver.blocks import Sums
 from .assemble import check_infinite
 from .usable import Usable
@@ -88,6 +88,8 @@ class Seen:
     tally: Tally | None = None
     #: What ``C()`` was told.
     contrast: Any = None
+    #: Whether it reads neighbouring rows, as ``x.shift()`` does.
+    sequential: bool = False
 
     @classmethod
     def of(cls, expression: Expression, rows: Usable) -> "Seen":
@@ -99,14 +101,15 @@ class Seen:
             )
         if not expression.elementwise:
             own = {name: rows.columns[name] for name in expression.columns}
-            some = np.unique([0, len(rows) - 1, *(c.isna().argmax() for c in own.values())])
+            some = telling_rows(own)
             probes = [(take_columns(own, some), take_value(value, some))]
         rowwise = is_rowwise(expression, rows.columns, value)
+        sequential = not rowwise and follows_order(expression, rows.columns)
         if isinstance(value, Levels):
             tally = Tally(level_counts(value.values), value.values.categories.tolist())
-            return cls(expression, 1, rowwise, probes, tally, value.contrast)
+            return cls(expression, 1, rowwise, probes, tally, value.contrast, sequential)
         check_infinite(code, value, rows.source)
-        return cls(expression, value.shape[1], rowwise, probes)
+        return cls(expression, value.shape[1], rowwise, probes, sequential=sequential)
 
     def __add__(self, other: "Seen") -> "Seen":
         if (self.tally is None) != (other.tally is None):

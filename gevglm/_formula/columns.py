@@ -1,5 +1,6 @@
 """One column, as users bring it, to plain numbers, booleans or a categorical."""
 
+import datetime
 import math
 import re
 import unicodedata
@@ -18,6 +19,12 @@ from .._common.words import listing, shown, suggestion
 
 _NUMBER_LIKE = re.compile(r"\s*['(]?[-+−]?[$€£]?\s?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?[%€$)-]?\s*")
 _MISSING_MARKS = {".", "..", "-", "--", "–", "—", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a"}
+_TIMES = datetime.date | datetime.time | datetime.timedelta | pd.Period
+_TIME_LIKE = re.compile(
+    r"\d{4}[-/][01]?\d|\d{4}-?[QM]\d\d?"  # months and quarters
+    r"|\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{1,4}([ T]\d\d?:.*)?"  # days
+    r"|\d\d?:\d\d(:\d\d)?"
+)
 _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 
 TWIN_LEVELS = Kind(
@@ -31,6 +38,20 @@ MARK_AS_LEVEL = Kind(
     "warning",
     "{name} has the level {marks:list}, which counts as a level like any other.",
     "If it marks a missing value, read the file with na_values=.",
+)
+TIMES_AS_LEVELS = Kind(
+    "levels",
+    "warning",
+    "{name} holds dates or times, such as {example}, and is fitted as a factor of {levels:,} "
+    "levels in no order.",
+    "For a trend, make a column of numbers from it, such as its year; to keep the factor, write "
+    "C({name}).",
+)
+NUMBERS_AS_LEVELS = Kind(
+    "levels",
+    "warning",
+    "{name} holds numbers, but also {labels:list}, so it is a factor of {levels:,} levels.",
+    "For a slope, replace those labels by numbers; to keep the factor, write C({name}).",
 )
 
 
@@ -65,11 +86,19 @@ def plain(values: Any, name: str) -> pd.Series:
     return pd.Series(result, name=name, copy=False)
 
 
+def has_levels(dtype: Any) -> bool:
+    """Whether a type lists its own levels: a categorical, or an ordered dictionary of Arrow's."""
+    ordered = getattr(getattr(dtype, "pyarrow_dtype", None), "ordered", False)
+    return ordered or isinstance(dtype, pd.CategoricalDtype)
+
+
 def categorical(values: Any, name: str) -> pd.Categorical:
     """Return the values as a categorical, with its levels sorted unless they have an order."""
     series = pd.Series(values, copy=False)
     if isinstance(series.dtype, pd.CategoricalDtype):
         return series.array
+    if has_levels(series.dtype):
+        return series.array.__arrow_array__().to_pandas().array
     try:
         codes, levels = pd.factorize(series, sort=series.dtype.kind in "fiu")
     except TypeError as error:
@@ -98,6 +127,8 @@ def as_typed(labels: pd.Series) -> pd.Series:
     kind = labels.cat.categories.inferred_type
     if kind == "boolean":
         return labels.astype(object).astype("boolean" if labels.hasnans else bool)
+    if kind == "period":
+        return labels.astype(object).astype(pd.PeriodDtype(labels.cat.categories[0].freq))
     return labels.astype(float if kind in _NUMERIC_OBJECTS[:3] else object)
 
 
@@ -198,6 +229,18 @@ def label_findings(name: str, levels: Any) -> list[Finding]:
     return findings
 
 
+def type_findings(name: str, counts: Mapping[Any, int]) -> list[Finding]:
+    """Point out measurements that are a factor only because of how they are stored."""
+    levels = [level for level in counts if not is_missing_mark(level)]
+    if levels and all(isinstance(own, _TIMES) or _TIME_LIKE.fullmatch(str(own)) for own in levels):
+        return [TIMES_AS_LEVELS(name=name, example=str(levels[0]), levels=len(counts))]
+    labels = [repr(own) for own in counts if isinstance(own, str) and not _parses(own)]
+    mixed = any(type(own) in (int, float) for own in levels)
+    if labels and (mixed or 2 * len(labels) < len(counts)):
+        return [NUMBERS_AS_LEVELS(name=name, labels=labels, levels=len(counts))]
+    return []
+
+
 def merged_levels(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
     """Join two partitions' levels. An order that is not the sorted one was chosen, and stays."""
 
@@ -235,12 +278,26 @@ def codes_of(values: pd.Series) -> Array:
     return pd.factorize(values, sort=True)[0].astype(np.int64, copy=False)
 
 
-def check_has_order(name: str, time: pd.Series) -> None:
-    if is_labels(time) and not time.cat.ordered:
+def time_order(name: str, time: pd.Series) -> pd.Series:
+    """Return a `plain` time as numbers or dates: periods by their count, other labels by rank."""
+    if not is_labels(time):
+        return time
+    time = time.cat.remove_unused_categories()
+    levels, codes = time.cat.categories.tolist(), time.cat.codes.to_numpy(dtype=np.int64)
+    if all(isinstance(own, pd.Period) and own.freq == levels[0].freq for own in levels):
+        codes = np.array([own.ordinal // own.freq.n for own in levels])[codes]
+    elif all(isinstance(own, _TIMES) for own in levels):
+        codes = codes_of(plain(time.astype(object), name))
+    elif not time.cat.ordered:
         raise DataError(
-            f"{name} holds labels with no order in time. Make it numbers, dates or an ordered "
-            "categorical."
+            f"{name} holds labels with no order in time. Make it numbers, dates, periods or an "
+            "ordered categorical."
         )
+    return pd.Series(codes, name=name)
+
+
+def check_has_order(name: str, time: pd.Series) -> None:
+    time_order(name, time)
 
 
 def no_such_column(name: Any, columns: Any, role: str = "") -> DataError:

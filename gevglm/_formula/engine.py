@@ -37,6 +37,7 @@ def expand(source: str, text: str) -> tuple[Terms, Terms]:
     """Return the terms on the left and on the right. Errors quote `text`, as the user wrote it."""
     try:
         tree = parse_formula(source)
+        _shorten(tree.args[-1])
         _check(tree, text)
         parsed = patsy.ModelDesc.from_formula(tree)
     except patsy.PatsyError as error:
@@ -45,14 +46,44 @@ def expand(source: str, text: str) -> tuple[Terms, Terms]:
         raise DataError(f"Cannot read the formula {text!r}. {syntax.BACKTICKS}") from None
     except RecursionError:
         raise DataError(
-            "The formula is too long for patsy. Group its terms in parentheses, a hundred "
-            "at a time, or pass arrays."
+            "The formula chains too many operators other than +. Group its terms in "
+            "parentheses, a hundred at a time, or pass arrays."
         ) from None
     left, right = (
         tuple(tuple(factor.code for factor in term.factors) for term in side)
         for side in (parsed.lhs_termlist, parsed.rhs_termlist)
     )
     return left, right
+
+
+def nestings(source: str) -> list[tuple[str, str]]:
+    """Return each ``a / b`` of two single factors in a formula that `expand` has accepted."""
+    nodes = _nodes(parse_formula(source)) if "/" in source else ()
+    pairs = ([_codes(side) for side in node.args] for node in nodes if node.type == "/")
+    return [(left[0], right[0]) for left, right in pairs if len(left) == len(right) == 1]
+
+
+def _shorten(node: Any) -> None:
+    """Regroup a + b + c + d as (a + b) + (c + d), and so on: patsy recurses once for each +."""
+
+    def joins(own: Any) -> bool:
+        # Around 0, 1 and a minus sign, the order matters to the intercept.
+        last = own.args[-1] if own.type == "+" and len(own.args) == 2 else None
+        return last is not None and last.type not in ("ZERO", "ONE", "-", "+")
+
+    while node.args:
+        if joins(node) and joins(below := node.args[0]):
+            run = [node.args[1]]
+            while joins(below):
+                run.append(below.args[1])
+                below = below.args[0]
+            run.reverse()
+            while len(run) > 1:
+                pairs = zip(run[::2], run[1::2], strict=False)
+                sums = [type(node)("+", node.token, list(pair), node.origin) for pair in pairs]
+                run = sums + run[2 * len(sums) :]
+            node.args = [below, run[0]]
+        node = node.args[0]
 
 
 def _nodes(node: Any) -> Iterator[Any]:

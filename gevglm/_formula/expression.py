@@ -19,6 +19,7 @@ from . import engine, syntax
 from .columns import (
     as_typed,
     categorical,
+    has_levels,
     is_labels,
     level_counts,
     looks_numeric,
@@ -64,6 +65,9 @@ _DEFAULTS = {
 }
 
 
+_MULTIPLYING = {"Mult", "Pow", "pow", "power", "square", "mul", "multiply", "prod"}
+_MULTIPLYING |= {"cumprod", "dot"}
+
 Value = Array | Levels
 
 
@@ -101,11 +105,15 @@ class Expression:
         """Whether this is a column as it stands."""
         return len(self.columns) == 1 and self.code in _spellings(self.columns[0])
 
-    @property
+    @cached_property
+    def declared(self) -> list[str]:
+        """The data and any contrast, if this is ``C(data, contrast)``."""
+        return [] if self.bare else syntax.declared(self.code)
+
+    @cached_property
     def bare_factor(self) -> bool:
         """Whether this is ``C(column, ...)``."""
-        starts = [f"C({name}{end}" for name in _spellings(self.columns[0]) for end in ",)"]
-        return len(self.columns) == 1 and self.code.startswith(tuple(starts))
+        return [syntax.column_named(own) for own in self.declared[:1]] == list(self.columns)
 
     @cached_property
     def elementwise(self) -> bool:
@@ -145,18 +153,20 @@ class Expression:
     def with_categories(self, frame: pd.DataFrame) -> "Expression":
         if self.bare or self.bare_factor:
             return self
-        dtypes = {name: frame.dtypes[name] for name in self.columns}
+        own = {
+            name: categorical(frame[name], name)
+            for name in self.columns
+            if has_levels(frame.dtypes[name])
+        }
         categories = {
-            name: (tuple(dtype.categories.tolist()), bool(dtype.ordered))
-            for name, dtype in dtypes.items()
-            if isinstance(dtype, pd.CategoricalDtype)
+            name: (tuple(c.categories.tolist()), bool(c.ordered)) for name, c in own.items()
         }
         return replace(self, categories=categories)
 
     def _widens(self, columns: Columns) -> bool:
         """Whether the code may multiply integers, which overflow without a sound."""
         own_function = any(map(callable, self.namespace.values()))
-        multiplies = own_function or any(word in self.code for word in ("*", "pow", "square"))
+        multiplies = own_function or bool(_MULTIPLYING & syntax.steps(self.code))
         integers = any(columns[name].dtype.kind == "i" for name in self.columns)
         return multiplies and integers and not self.bare_factor
 
@@ -168,7 +178,7 @@ class Expression:
             if name in self.categories:
                 column = recoded(column, *self.categories[name])
             elif is_labels(column):
-                keep = self.bare_factor or column.cat.ordered or ".cat." in self.code
+                keep = self.bare_factor or column.cat.ordered or "cat" in syntax.steps(self.code)
                 column = column if keep else as_typed(column)
             inputs[name] = column.astype(float) if widen and column.dtype.kind == "i" else column
         return inputs
@@ -177,7 +187,7 @@ class Expression:
         """Evaluate the code or, given a `key`, gather the arguments of that call."""
         transforms, inputs = self.transforms, self.inputs(columns, widen)
         whole, calls = syntax.compiled(self.code, frozenset(transforms))
-        names = _DEFAULTS | self.namespace | {"Q": inputs.__getitem__} | inputs
+        names = _DEFAULTS | self.namespace | syntax.GUARDS | {"Q": inputs.__getitem__} | inputs
         for known, state in self.learnt.items():
             names[known] = partial(_applied, transforms[calls[known].function], state)
         if key is not None:
@@ -261,6 +271,10 @@ _INSTEAD = {
     "offset": "the keyword offset=",
     "cbind": "'successes + I(trials - successes) ~ x'",
     "ifelse": "np.where()",
+    "cut": "pd.cut()",
+    "ti": "s(x, z)",
+    "t2": "s(x, z)",
+    "lag": "x.groupby(unit).shift(), on rows sorted by time",
     "ns": "cr(x, df=4, constraints='center')",
 }
 

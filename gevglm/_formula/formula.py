@@ -54,6 +54,8 @@ class Formula:
     ending: str = ""
     #: Among the `terms`, until `with_smooths` sets them apart.
     smooths: tuple[SmoothTerm, ...] = ()
+    #: The factors on either side of each /.
+    nestings: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def parse(cls, text: str) -> "Formula":
@@ -73,7 +75,8 @@ class Formula:
         if not terms:
             raise DataError(f"The formula {text!r} has no terms to estimate.")
         ending = "".join(f" + {own}" for own in random) + (f" | {absorbed}" if absorbed else "")
-        return cls(text, tuple(factors[0] for factors in left), terms, _once_each(groups), ending)
+        response, nestings = tuple(own[0] for own in left), tuple(engine.nestings(ordinary))
+        return cls(text, response, terms, _once_each(groups), ending, (), nestings)
 
     def with_smooths(self, caller: Mapping[str, Any]) -> "Formula":
         """Set the smooths apart from the terms, unless the caller has a function named s."""

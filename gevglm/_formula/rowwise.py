@@ -5,6 +5,8 @@ import pandas as pd
 
 from .._common.arrays import Array
 from .._common.errors import DataError
+from . import syntax
+from .columns import is_labels
 from .expression import Columns, Expression, Levels, Value, take_columns, take_value
 
 
@@ -28,15 +30,36 @@ def agrees(expression: Expression, columns: Columns, expected: Value) -> bool:
     return bool(np.allclose(first, second, rtol=1e-9, atol=1e-12, equal_nan=True))
 
 
+def telling_rows(columns: Columns) -> Array:
+    """Find each column's extremes and first gap: the rows that no summary of it can pass for."""
+    found = []
+    for column in columns.values():
+        ranks = column.cat.codes if is_labels(column) else column
+        found += [
+            column.isna().argmax(),
+            *([ranks.argmin(), ranks.argmax()] if ranks.count() else []),
+        ]
+    return np.unique(found)
+
+
+def follows_order(expression: Expression, columns: Columns) -> bool:
+    """Whether values depend on the order of the rows, with nothing to keep units apart."""
+    own_function = any(map(callable, expression.namespace.values()))
+    if "groupby" in syntax.steps(expression.code) or (own_function and expression.columns[1:]):
+        return False
+    backwards = slice(None, None, -1)
+    value = take_value(expression.evaluate(columns), backwards)
+    return not agrees(expression, take_columns(columns, backwards), value)
+
+
 def is_rowwise(expression: Expression, columns: Columns, value: Value) -> bool:
     """Evaluate every row again in other company, and some unrepresentative rows alone."""
     if expression.elementwise:
         return True
     own = {name: columns[name] for name in expression.columns}
-    lead = own[expression.columns[0]]
-    order = np.argsort(pd.factorize(lead[:1000], sort=lead.dtype.kind in "fi")[0], kind="stable")
-    trials = [order[:30][::-1], order[-30:], order[len(order) // 2 :][:1]]
-    trials += np.split(np.arange(len(lead)), [len(lead) // 3])
+    size = len(own[expression.columns[0]])
+    trials = [np.arange(min(size, 30))[::-1], *np.split(np.arange(size), [size // 3])]
+    trials += list(telling_rows(own)[:, None])
     return all(
         agrees(expression, take_columns(own, rows), take_value(value, rows))
         for rows in trials

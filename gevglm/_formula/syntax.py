@@ -14,7 +14,7 @@ from .._common.errors import DataError
 BACKTICKS = "Put a column's name in backticks if it is not a Python name: `top 5%`, `yield`."
 
 _GAP_HANDLERS = {"fillna", "combine_first", "isna", "isnull", "notna", "notnull", "isnan"}
-_GAP_HANDLERS |= {"nan_to_num", "isfinite"}
+_GAP_HANDLERS |= {"nan_to_num", "isfinite", "ffill", "bfill", "interpolate"}
 
 
 class StatefulCall(NamedTuple):
@@ -109,15 +109,39 @@ def dotted_names(code: str) -> list[str]:
     return [ast.unparse(n) for n in ast.walk(tree_of(code)) if isinstance(n, ast.Attribute)]
 
 
+def _columns(node: ast.AST) -> set[str]:
+    read, _, quoted = names_in(node)
+    return {*read, *quoted}
+
+
 def gaps_handled(code: str) -> set[str]:
     """Return the columns whose missing values the code itself deals with."""
     handled: set[str] = set()
     for call in _calls(tree_of(code)):
-        chooses = _callee(call) in ("where", "mask")
-        if any(_callee(inner) in _GAP_HANDLERS for inner in (_calls(call) if chooses else [call])):
-            read, _, quoted = names_in(call)
-            handled.update(read, quoted)
+        if _callee(call) in _GAP_HANDLERS:
+            handled |= _columns(call)
+        elif _callee(call) in ("where", "mask") and _GAP_HANDLERS & {*map(_callee, _calls(call))}:
+            # A gap in a branch shows in the result, but a comparison would hide it.
+            tests = (node for node in ast.walk(call) if isinstance(node, ast.Compare))
+            handled |= _columns(call).difference(*map(_columns, tests))
     return handled
+
+
+def steps(code: str) -> set[str]:
+    """Return the functions, attributes and operators, such as "Pow", that the code applies."""
+    nodes = list(ast.walk(tree_of(code)))
+    operators = {type(node.op).__name__ for node in nodes if isinstance(node, ast.BinOp)}
+    attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    return operators | attributes | {_callee(call) for call in _calls(tree_of(code))}
+
+
+def declared(code: str) -> list[str]:
+    """Return the data of ``C(data, contrast)`` and its contrast, if any; nothing for other code."""
+    tree = tree_of(code)
+    if not (isinstance(tree, ast.Call) and ast.unparse(tree.func) == "C"):
+        return []
+    contrast = [own.value for own in tree.keywords if own.arg == "contrast"]
+    return [ast.unparse(node) for node in [*tree.args, *contrast][:2]]
 
 
 def is_elementwise(code: str, names: dict[str, Any], functions: list[str]) -> bool:
@@ -154,8 +178,18 @@ def spline_width(code: str, constants: dict[str, Any]) -> int:
 
 
 def check_operators(code: str) -> None:
-    """Refuse R's ^ and |, which on whole numbers Python takes for operations on bits."""
-    tree = tree_of(code)
+    """Refuse R's ^, | and &, where Python would take them for operations on bits."""
+    tree, raw = tree_of(code), code.encode()
+    for test in (node for node in ast.walk(tree) if isinstance(node, ast.Compare)):
+        for side in test.left, *test.comparators:
+            bracketed = raw[: side.col_offset].rstrip().endswith(b"(") and raw[
+                side.end_col_offset :
+            ].lstrip().startswith(b")")
+            if isinstance(getattr(side, "op", None), ast.BitAnd | ast.BitOr) and not bracketed:
+                raise DataError(
+                    f"In {code}, Python takes {ast.unparse(side)} before the comparison. Put each "
+                    "comparison in parentheses, as in I((x > 0) & (z == 1))."
+                )
     for node in (node for node in ast.walk(tree) if isinstance(node, ast.BinOp)):
         sides = node.left, node.right
         logical = any(isinstance(side, ast.Compare) for side in sides)
@@ -166,6 +200,41 @@ def check_operators(code: str) -> None:
                 f"Cannot read {code} where it stands. Write y ~ x + (1 | group) for a random "
                 "effect, y ~ x | group for absorbed ones, and I(a | b) for a logical or."
             )
+
+
+def _counted(value: Any) -> Any:
+    """Make numbers of booleans, whose sum would otherwise be their "or"."""
+    return value * 1 if getattr(getattr(value, "dtype", None), "kind", "") == "b" else value
+
+
+def _logical(value: Any) -> Any:
+    if getattr(getattr(value, "dtype", None), "kind", "") in ("i", "f"):
+        raise ValueError("~ turns the numbers 0 and 1 into -1 and -2. For 'not x', write x == 0")
+    return value
+
+
+#: What compiled code needs beside the user's names. With their spaces, they can be nobody's.
+GUARDS = {"as counts": _counted, "as truths": _logical}
+
+
+def _guard_operands(tree: ast.AST) -> None:
+    def guarded(name: str, node: ast.expr) -> ast.expr:
+        call = ast.Call(ast.Name(name, ast.Load()), [node], [])
+        return ast.fix_missing_locations(ast.copy_location(call, node))
+
+    nodes: list[Any] = list(ast.walk(tree))
+    masks = [n for n in nodes if isinstance(n, ast.BinOp) and isinstance(n.op, ast.BitAnd)]
+    masked = [side for node in masks for side in (node.left, node.right)]  # there ~ is right
+    for node in nodes:
+        operator = getattr(node, "op", None)
+        if isinstance(operator, ast.Add | ast.Sub):
+            node.left, node.right = (guarded("as counts", own) for own in (node.left, node.right))
+        elif isinstance(operator, ast.USub):
+            node.operand = guarded("as counts", node.operand)
+        elif isinstance(operator, ast.Invert) and node not in masked:
+            node.operand = guarded("as truths", node.operand)
+        elif isinstance(node, ast.Call) and _callee(node) == "add":
+            node.args = [guarded("as counts", own) for own in node.args]
 
 
 @lru_cache(maxsize=1024)
@@ -183,6 +252,7 @@ def compiled(code: str, stateful: frozenset[str]) -> tuple[CodeType, dict[str, S
         data = [own for own in call.args if not isinstance(own, ast.Constant)]
         found[key] = name.id, call, " or ".join(map(ast.unparse, data))
         name.id = key
+    _guard_operands(tree)
     calls = {
         key: StatefulCall(function, compile(ast.Expression(call), code, "eval"), argument)
         for key, (function, call, argument) in reversed(found.items())

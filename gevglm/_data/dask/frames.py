@@ -43,7 +43,9 @@ class DaskFrames:
         # Assigning a column changes a Dask frame in place, but not its copies.
         self.partitions, self.reader = Partitions(data.copy(), columns), reader
         used = {name: 0 for e in reader.expressions.values() for name in e.categories}
-        if unknown := [name for name in used if not data[name].cat.known]:
+        if unknown := [
+            name for name in used if data.dtypes[name] != "category" or not data[name].cat.known
+        ]:
             frame = header(data).frame.assign(**self._categories(unknown))
             expressions = {code: e.with_categories(frame) for code, e in reader.expressions.items()}
             self.reader = replace(reader, expressions=expressions)

@@ -1,0 +1,127 @@
+"""Formulas that can be fitted, but that may not mean what their author thinks."""
+
+from collections.abc import Iterator, Mapping
+from numbers import Integral
+
+import numpy as np
+
+from .._common.findings import Finding, Kind
+from .._common.words import shown
+from .._formula import syntax
+from .._formula.columns import label_findings, looks_numeric, type_findings
+from .._formula.design import Design, Factor
+from .._formula.formula import Formula, SmoothTerm
+from .._formula.smooths import shape_of
+from .._formula.transforms import Tensor
+from .survey import Seen
+
+ONE_LEVEL = Kind(
+    "levels",
+    "warning",
+    "{code} has only the level {level} in the rows used.",
+    "It has no effect to estimate.",
+)
+CENTRED_CURVES = Kind(
+    "smooths",
+    "note",
+    "The curves of {label} are centred, so the levels of {by} cannot differ in height.",
+    "To let them, add {by} as a term.",
+)
+NO_PERIOD = Kind(
+    "smooths",
+    "note",
+    "{label} has no period, so its cycle is taken to run from {low:.6g} to {high:.6g}.",
+    "If it does not, give its ends, as in period=(0, 24).",
+)
+UNEQUAL_AXES = Kind(
+    "smooths",
+    "warning",
+    "{label} takes its variables to be in the same units, but one spans {ratio:,.0f} times as "
+    "much as the other, so it can hardly bend along the shorter.",
+    "Put standardize() around each, unless they are coordinates.",
+)
+BY_POSITION = Kind(
+    "reference level",
+    "warning",
+    "In {code}, {given} is not a level of the rows used, so it is read as a position, counted "
+    "from 0, and picks {level}.",
+    "Name the level itself.",
+)
+BARE_PRODUCT = Kind(
+    "formula",
+    "warning",
+    "{code} is only the product of its arguments, and no smooth as in mgcv.",
+    "For a surface, write s(x, z) or te(cr(x, df=4), cr(z, df=4), constraints='center'); for a "
+    "product, x:z.",
+)
+NESTED_NUMBERS = Kind(
+    "formula",
+    "warning",
+    "In a formula, {a} / {b} means {a} + {a}:{b}, and not a ratio.",
+    "For the ratio, write I({a} / {b}).",
+)
+ACROSS_UNITS = Kind(
+    "formula",
+    "warning",
+    "{code} reads neighbouring rows in the order of the data, so in a panel it runs from one "
+    "unit into the next.",
+    "Sort by time and keep the units apart, as in x.groupby(unit).shift(). For a single series, "
+    "make it a column.",
+)
+ROWS_NOT_COUNTS = Kind(
+    "formula",
+    "warning",
+    "{code} reads other rows, and takes each once, however many observations it stands for.",
+    "Use center(), standardize() or a column of your own.",
+)
+_LOPSIDED = 30
+
+
+def doubts(
+    formula: Formula, design: Design, seen: Mapping[str, Seen], counted: bool
+) -> Iterator[Finding]:
+    """`counted` says that rows have frequencies or trials."""
+    for code, factor in design.factors.items():
+        if factor.levels is not None:
+            yield from _about_levels(factor, seen[code])
+        elif factor.width == 1 and Tensor in factor.expression.transforms.values():
+            yield BARE_PRODUCT(code=code)
+        if seen[code].sequential:
+            yield ACROSS_UNITS(code=code)
+        elif counted and not factor.rowwise and not {"shift", "diff"} & syntax.steps(code):
+            yield ROWS_NOT_COUNTS(code=code)
+    for a, b in formula.nestings:
+        if all(code in design.factors and design.factors[code].levels is None for code in (a, b)):
+            yield NESTED_NUMBERS(a=a, b=b)
+    for smooth in formula.smooths:
+        yield from _about_smooth(smooth, formula, design)
+
+
+def _about_levels(factor: Factor, seen: Seen) -> Iterator[Finding]:
+    code, levels = factor.expression.code, factor.levels or ()
+    counts = dict.fromkeys(levels, 1)
+    yield from label_findings(code, levels)
+    if len(levels) == 1:
+        yield ONE_LEVEL(code=code, level=shown(levels[0]))
+    elif not factor.expression.declared:
+        yield from type_findings(code, counts)
+    # patsy's Treatment and Sum take a level or, failing that, a position.
+    given = getattr(seen.contrast, "reference", getattr(seen.contrast, "omit", None))
+    if isinstance(given, Integral) and given not in levels and looks_numeric(counts):
+        yield BY_POSITION(code=code, given=int(given), level=shown(levels[int(given)]))
+
+
+def _about_smooth(smooth: SmoothTerm, formula: Formula, design: Design) -> Iterator[Finding]:
+    basis, label = design.factors[smooth.code], smooth.label
+    state = basis.expression.learnt["s 0"]
+    main = [design.factors[term[0]].expression.columns for term in formula.terms if len(term) == 1]
+    main += [group.variables for group in formula.groups]
+    if smooth.by and design.factors[smooth.by].expression.columns not in main:
+        yield CENTRED_CURVES(label=label, by=smooth.by)
+    spans = np.ptp(state["knots"], axis=0)
+    if spans.max() > _LOPSIDED * spans.min():
+        yield UNEQUAL_AXES(label=label, ratio=float(spans.max() / spans.min()))
+    cyclic = shape_of(state)[1] == basis.width
+    if cyclic and "period" not in syntax.keywords(smooth.code):
+        low = float(state["low"][0])
+        yield NO_PERIOD(label=label, low=low, high=low + state["span"])
