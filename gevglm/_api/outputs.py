@@ -3,13 +3,18 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from .._common.arguments import one_of
 from .._common.arrays import Array
-from .._effects.effects import Effect, effect_estimates, explained, with_intervals
-from .._effects.prediction import Forecast
+from .._effects.forecasts import Forecast, Mixture
+from .._effects.margins import PLACES, margins
+from .._effects.table import values_used
+from .._effects.uncertainty import with_intervals
 from .._inference.fit import Fit
 from .._report.tables.fit import estimates_table
+from .._report.tables.options import presented
 from .._report.writers.summary import Summary
 
 MARGIN_METHODS = {
@@ -43,12 +48,17 @@ class Prediction:
     ----------
     predicted_mean, se_mean : numpy.ndarray
         The probabilities and their standard errors; also named ``predicted`` and ``se``.
+    outside : numpy.ndarray or None
+        Marks the rows in which some number lies outside its fitted range; a quarter of the range
+        further out there is also a warning. None if the fit's rows were removed, since the ends
+        of a range are values of single rows.
     """
 
-    def __init__(self, forecast: Forecast) -> None:
-        self._forecast, self._index = forecast, forecast.index
+    def __init__(self, forecast: Forecast | Mixture, labels: Any = None) -> None:
+        self._forecast, self._index = forecast, forecast.index if labels is None else labels
         self.predicted = self.predicted_mean = forecast.mean
         self.se = self.se_mean = forecast.std_err
+        self.outside = forecast.outside
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """Return the lower and the upper limits, as two columns."""
@@ -67,19 +77,38 @@ class Margins(Printable):
     Attributes
     ----------
     margeff, margeff_se, tvalues, pvalues : numpy.ndarray
-        An entry for each variable, or each contrast of a factor.
+        An entry for each variable, or each contrast of a factor. With ``at="all"`` there is
+        only ``margeff``, with a row for each observation.
     """
 
-    def __init__(self, fit: Fit, effects: list[Effect], setting: Any, method: str, at: str) -> None:
-        self._fit, self._method, self._at = fit, method, at
-        self._found = explained(effect_estimates(fit, effects, setting, method=method))
-        self._table = with_intervals(self._found, 0.05)
-        self.margeff, self.margeff_se, self.pvalues = self._table.iloc[:, :3].to_numpy().T.copy()
-        self.tvalues = (self._table["estimate"] / self._table["std_err"]).to_numpy()
+    def __init__(self, fit: Fit, at: str, method: str, *arguments: Any) -> None:
+        self._fit, self._at = fit, one_of("at", at, PLACES)
+        self._method = one_of("method", method, MARGIN_METHODS)
+        self._found = margins(fit, self._at, self._method, *arguments)
+        self.margeff = np.array(self._found if self._at == "all" else self._found["estimate"])
+
+    def _table(self, alpha: float = 0.05) -> pd.DataFrame:
+        if self._at == "all":
+            raise ValueError(
+                "With at='all' there is only margeff, with a row for each observation."
+            )
+        return with_intervals(self._found, alpha)
+
+    @property
+    def margeff_se(self) -> Array:
+        return np.array(self._table()["std_err"])
+
+    @property
+    def tvalues(self) -> Array:
+        return np.array(self.margeff / self._table()["std_err"])
+
+    @property
+    def pvalues(self) -> Array:
+        return np.array(self._table()["pvalue"])
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """Return the lower and the upper limits, as two columns."""
-        return with_intervals(self._found, alpha)[["lower", "upper"]].to_numpy()
+        return self._table(alpha)[["lower", "upper"]].to_numpy()
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the effects under the column names that statsmodels uses."""
@@ -87,12 +116,11 @@ class Margins(Printable):
         name = MARGIN_METHODS[self._method]
         columns = {name: self.margeff, "Std. Err.": self.margeff_se, "z": self.tvalues}
         columns |= {"Pr(>|z|)": self.pvalues, "Conf. Int. Low": lower, "Cont. Int. Hi.": upper}
-        return pd.DataFrame(columns, self._table.index)
+        return pd.DataFrame(columns, self._found.index)
 
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """Return the effects as a table."""
-        frame = with_intervals(self._found, alpha)
-        notes = [f"Method: {self._method}. At: {self._at}."]
-        return Summary(
-            [estimates_table(f"Marginal effects: {self._fit.label}", frame, alpha, notes)]
-        )
+    def summary(self, alpha: float = 0.05, **options: Any) -> Summary:
+        """Return the effects as a table; `options` are ``title``, ``labels`` and ``notes``."""
+        frame = self._table(alpha)
+        notes = [f"Method: {self._method}. At: {self._at}.", *values_used(frame)]
+        table = estimates_table(f"Marginal effects: {self._fit.label}", frame, alpha, notes)
+        return presented([table], [self._fit.about.design], **options)

@@ -1,35 +1,75 @@
 """The fitted curve: the risk and its slope at any linear predictor, with their derivatives."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .._common.arrays import Array
+from .._data.sample import Part
 from .._formula.design import Design
 from .._inference.fit import Fit
+from .._links.averaged import Averaged
 from .._links.distributions import Distribution, gev, shape_of
 from .._links.losses import sharp_ends
 from .._solver.basis import Basis
+from .._solver.blocks import Covariates
 from .._tuning.estimate import Estimate
 from .columns import Strips
-from .variables import offset_name
+from .variables import conditions
 
 #: Within this distance of a sharp end of the support, secants stand in for derivatives.
 _SECANT = 0.02
 _SHAPE_STEP = 1e-5
 
+OfLink = Callable[[Distribution], Array]
+
 
 class Local(NamedTuple):
-    """A number for each row, with its derivatives in the linear predictor t and in ξ."""
+    """A number for each row, with its derivatives.
+
+    They are in the linear predictor t, in ξ, and in the variance that unseen groups add to t.
+    """
 
     value: Array
     by_t: Array
     by_shape: Array
+    by_spread: Array
 
     def times(self, factor: Array) -> "Local":
         return Local(*(part * factor for part in self))
+
+    def plus(self, other: "Local") -> "Local":
+        return Local(*(a + b for a, b in zip(self, other, strict=True)))
+
+    def through(self, value: Array, slope: Array) -> "Local":
+        """Return a function of this number, given that function's value and slope."""
+        return self.times(slope)._replace(value=value)
+
+
+def in_unseen_groups(design: Design, rows: Part) -> Part:
+    """Move the rows out of their random groups, so that their risks are averaged over groups."""
+    random = [grouping.random for grouping in design.groupings]
+    return replace(rows, codes=np.where(random, -1, rows.codes)) if any(random) else rows  # type: ignore[arg-type]
+
+
+def spreads(estimate: Estimate, rows: Covariates) -> Array:
+    """Return the derivatives of that added variance in each random term's own, a column each."""
+    terms = estimate.solution.terms
+    if terms is None or not len(terms.variances):
+        return np.zeros((len(rows.x), 0))
+    alone = map(terms.with_variances, np.eye(len(terms.variances)))
+    return np.column_stack([each.unseen_variance(rows) for each in alone])
+
+
+def by_spread(link: Distribution, function: OfLink, value: Array) -> Array:
+    """Differentiate a function of the link, of known `value`, in the variance it averages over."""
+    if not isinstance(link, Averaged):
+        return np.zeros(len(value))
+    step = 1e-5 * (link.sd**2 + 0.01)
+    return (function(Averaged(link.base, np.sqrt(link.sd**2 + step))) - value) / step
 
 
 @dataclass(frozen=True)
@@ -38,35 +78,73 @@ class Curve:
 
     design: Design
     estimate: Estimate
-    offset_name: str
+    #: The names of the offset and the exposure.
+    conditions: dict[str, str]
     #: The arguments of `gev`, if the shape was estimated.
     shape: tuple[float, bool] | None
+    #: The number of cells, if sums are wanted for each.
+    cells: int = 0
 
     @classmethod
-    def of(cls, fit: Fit) -> "Curve":
+    def of(cls, fit: Fit, cells: int = 0) -> "Curve":
         shape = None if fit.sandwich.joint is None else shape_of(fit.distribution)
-        return cls(fit.about.design, fit.estimate, offset_name(fit), shape)
+        return cls(fit.about.design, fit.estimate, conditions(fit), shape, cells)
 
     @cached_property
     def coefficients(self) -> Array:
         return self.estimate.layout.basis.matrix @ self.estimate.solution.beta
 
-    def risk(self, t: Array) -> Local:
-        """Return F(t), f(t) and ∂F/∂ξ."""
-        distribution = self.estimate.distribution
-        risk, density = distribution.cdf_pdf(t)
-        for near, below, above in _around_ends(distribution, t):
-            density[near] = np.where(density[near] > 0, (above - below) / (2 * _SECANT), 0.0)
-        return Local(risk, density, density * (distribution.shape_shift(t) if self.shape else 0))
+    @cached_property
+    def only_random(self) -> set[str]:
+        """The variables that do nothing but make random groups."""
+        design = self.design
+        absorbed = (name for each in design.groupings if not each.random for name in each.variables)
+        return {*design.grouping_variables} - {*design.variables, *absorbed}
 
-    def density(self, t: Array) -> Local:
-        """Return f(t), f'(t) and ∂f/∂ξ."""
-        by_shape = np.zeros(len(t))
+    def _secants(self, rows: Part, t: Array) -> Array:
+        """Find the rows that come near an end of the support at which f' is unbounded.
+
+        One row on such an end would swamp an average. A small exposure makes any upper end so.
+        """
+        distribution = self.estimate.distribution
+        ends = [end for _, end in sharp_ends(distribution)]
+        if rows.effort is not None and np.isfinite(distribution.support[1]):
+            ends.append(distribution.support[1])
+        near = (np.abs(t[:, None] - ends) < _SECANT).any(axis=1)
+        return np.flatnonzero(near | spreads(self.estimate, rows).any(axis=1) if ends else near)
+
+    def risk(self, rows: Part, t: Array) -> Local:
+        """Return F(t) and its derivatives."""
+        link = self.estimate.link(rows)
+        risk, density = link.cdf_pdf(t)
+        if len(near := self._secants(rows, t)):
+            slope = _secant(self.estimate.link(rows.take(near)), t[near])
+            density[near] = np.where(density[near] > 0, slope, 0.0)
+        by_shape = density * (link.shape_shift(t) if self.shape else 0)
+        return Local(risk, density, by_shape, by_spread(link, lambda own: own.cdf(t), risk))
+
+    def density(self, rows: Part, t: Array) -> Local:
+        """Return f(t) and its derivatives."""
+        near = self._secants(rows, t)
+        parts = np.zeros((4, len(t)))
+        if len(near) < len(t):
+            parts[:] = self._density(rows, lambda link: link.pdf(t), lambda link: link.pdf_slope(t))
+        if len(near):
+            slope, bend = partial(_secant, t=t[near]), partial(_secant_bend, t=t[near])
+            parts[:, near] = self._density(rows.take(near), slope, bend)
+        return Local(*parts)
+
+    def _density(self, rows: Part, density: OfLink, bend: OfLink) -> list[Array]:
+        link = self.estimate.link(rows)
+        value, by_shape = density(link), np.zeros(len(rows.x))
         if self.shape:
             xi, reflect = self.shape
-            up, down = (_density(gev(xi + h, reflect), t)[0] for h in (_SHAPE_STEP, -_SHAPE_STEP))
+            up, down = (
+                density(replace(self.estimate, distribution=gev(xi + step, reflect)).link(rows))
+                for step in (_SHAPE_STEP, -_SHAPE_STEP)
+            )
             by_shape = (up - down) / (2 * _SHAPE_STEP)
-        return Local(*_density(self.estimate.distribution, t), by_shape)
+        return [value, bend(link), by_shape, by_spread(link, density, value)]
 
     @cached_property
     def _unidentified(self) -> Array:
@@ -83,11 +161,13 @@ class Curve:
         away = 0 * scale if layout.separation is None else layout.separation.direction
         return np.column_stack([away, mixed(layout.full_basis), mixed(layout.basis)])
 
-    def sides(self, x: Strips) -> Array | None:
+    def sides(self, rows: Part, x: Strips) -> Array | None:
         """Return 0 for an ordinary row, -1 or 1 for a separated one and NaN for an unknown one."""
         layout = self.estimate.layout
-        if not layout.basis.null.shape[1]:
+        if layout.is_complete:
             return None
+        if layout.absorbed is not None:
+            return layout.side(replace(rows, x=_AsMatrix(x, rows.x.shape)))  # type: ignore[arg-type]
         moves = x.times(self._unidentified)
         moves[np.abs(moves) <= 1e-9 * layout.full_basis.scale @ np.abs(self._unidentified)] = 0.0
         away, collinear, either = moves.T
@@ -100,20 +180,23 @@ class Curve:
         return np.abs(change.times(either)) > 1e-6 * sizes.times(np.abs(either))
 
 
-def _around_ends(distribution: Distribution, t: Array) -> list[tuple[Array, Array, Array]]:
-    """List the rows near each sharp end, with the CDF a little to either side of them."""
-    nears = (np.flatnonzero(np.abs(t - end) < _SECANT) for _, end in sharp_ends(distribution))
-    return [
-        (near, distribution.cdf(t[near] - _SECANT), distribution.cdf(t[near] + _SECANT))
-        for near in nears
-        if len(near)
-    ]
+@dataclass(frozen=True)
+class _AsMatrix:
+    """Strips, as far as `Layout.side` reads a design."""
+
+    strips: Strips
+    shape: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __matmul__(self, coefficients: Array) -> Array:
+        return self.strips.times(coefficients)
 
 
-def _density(distribution: Distribution, t: Array) -> tuple[Array, Array]:
-    """Return f and f', smoothed where one row on a sharp end would swamp an average."""
-    density, bend = distribution.pdf(t), distribution.pdf_slope(t)
-    for near, below, above in _around_ends(distribution, t):
-        density[near] = (above - below) / (2 * _SECANT)
-        bend[near] = (above + below - 2 * distribution.cdf(t[near])) / _SECANT**2
-    return density, bend
+def _secant(link: Distribution, t: Array) -> Array:
+    return (link.cdf(t + _SECANT) - link.cdf(t - _SECANT)) / (2 * _SECANT)
+
+
+def _secant_bend(link: Distribution, t: Array) -> Array:
+    return (link.cdf(t + _SECANT) + link.cdf(t - _SECANT) - 2 * link.cdf(t)) / _SECANT**2

@@ -1,5 +1,6 @@
 """Sums of risks and of slopes over rows, with some variables set to other values."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -10,11 +11,15 @@ from .._common.arrays import Array
 from .._common.errors import DataError
 from .._common.words import listing, shown
 from .._data.sample import Part
-from .._formula.expression import Columns
+from .._formula.expression import Columns, take_columns
+from .._inference.fit import Fit
+from .._solver.blocks import Sums
+from .cases import Case
 from .columns import Setting, Strips, as_column, set_columns, split, terms_reading
-from .curve import Curve, Local
-from .uncertainty import Quantity
-from .variables import Variable
+from .curve import Curve, Local, in_unseen_groups, spreads
+from .slopes import difference_step
+from .uncertainty import Quantity, units_absorbed
+from .variables import Variable, slope_variables
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,37 +31,78 @@ class Scenario:
     variables: Columns
     weight: Array
     setting: Setting = field(default_factory=dict)
-    #: For each set of terms: the other columns, and the linear predictor without those terms.
+    #: Whether rows keep their groups' fitted random effects; else risks are averaged over those.
+    random: bool = False
+    #: For each set of terms: the other columns, and their product with the coefficients.
     _rest: dict[tuple[int, ...], tuple[Strips, Array]] = field(default_factory=dict)
 
     def at(self, setting: Setting) -> "Scenario":
-        return replace(self, setting={**self.setting, **setting}) if setting else self
+        return replace(self, setting={**self.setting, **setting})
 
     def _without(self, terms: tuple[int, ...]) -> tuple[Strips, Array]:
         if terms not in self._rest:
-            curve = self.curve
+            curve, estimate = self.curve, self.curve.estimate
             outside, inside = split(curve.design, self.part.x, terms)
-            t = self._without(())[1] if terms else curve.estimate.predictor(self.part)
-            self._rest[terms] = outside, t - inside.times(curve.coefficients)
+            if terms:
+                t = self._without(())[1] - inside.times(curve.coefficients)
+            else:
+                t = estimate.layout.basis.apply(self.part.x) @ estimate.solution.beta
+            self._rest[terms] = outside, t
         return self._rest[terms]
+
+    def _values(self, name: str) -> Array:
+        """Return a number's values under the setting, be it only the offset or the exposure."""
+        value = self.setting.get(name, self.variables.get(name))
+        if value is None:
+            is_offset = name == self.curve.conditions.get("offset")
+            value = pd.Series(self.part.offset if is_offset else self.part.effort)
+        return as_column(value, name, len(self.weight)).to_numpy(float)
+
+    @cached_property
+    def _rows(self) -> Part:
+        """The rows under the setting, but for their design."""
+        design, rows, setting = self.curve.design, self.part, self.setting
+        if not self.random and (idle := setting.keys() & self.curve.only_random):
+            raise DataError(
+                f"Risks are averaged over the random effects of {listing(sorted(idle))}, so its "
+                "level makes no difference. To use the fitted effects, pass random=True."
+            )
+        for role, name in self.curve.conditions.items():
+            if name in setting:
+                rows = replace(
+                    rows, **{"offset" if role == "offset" else "effort": self._values(name)}
+                )
+        if not setting.keys().isdisjoint([*design.grouping_variables, *slope_variables(design)]):
+            moved = {name: as_column(v, name, len(self.weight)) for name, v in setting.items()}
+            codes, loadings = design.grouped({**self.variables, **moved}, len(self.weight))
+            # Only a level moves a row to another group; a small step in a number does not.
+            if any(isinstance(setting.get(name), pd.Series) for name in design.grouping_variables):
+                codes = rows.codes
+            rows = replace(rows, codes=codes, loadings=loadings)
+        return rows if self.random else in_unseen_groups(design, rows)
 
     @cached_property
     def _predictor(self) -> tuple[Strips, Array]:
         """The design and the linear predictor."""
-        curve, setting = self.curve, self.setting
+        curve, setting, rows = self.curve, self.setting, self._rows
         terms = terms_reading(curve.design, setting)
         moved = set_columns(curve.design, terms, self.variables, setting)
-        if not all(np.isfinite(values).all() for values, _ in moved.strips):
+        rest, t = self._without(terms)
+        t = t + moved.times(curve.coefficients) + (0 if rows.offset is None else rows.offset)
+        if (fitted := curve.estimate.solution.terms) is not None:
+            t += fitted.groups.times(rows, fitted.effects)
+        if not np.isfinite(t).all():
             settings = listing(f"{name} = {shown(value)}" for name, value in setting.items())
             raise DataError(f"The formula's terms are not finite at {settings}.")
-        rest, t = self._without(terms)
-        if curve.offset_name in setting:
-            t = t - self.part.offset + np.asarray(setting[curve.offset_name])
-        return rest + moved, t + moved.times(curve.coefficients)
+        return rest + moved, t
+
+    @property
+    def design(self) -> Strips:
+        return self._predictor[0]
 
     @cached_property
     def _sides(self) -> Array | None:
-        return self.curve.sides(self._predictor[0])
+        return self.curve.sides(self._rows, self.design)
 
     def _settled(self, local: Local) -> Local:
         """Separated rows do not move with the coefficients, and unknown ones spoil a sum."""
@@ -64,29 +110,54 @@ class Scenario:
 
     @cached_property
     def _risk(self) -> Local:
-        risk = self._settled(self.curve.risk(self._predictor[1]))
-        return risk if self._sides is None else risk._replace(value=risk.value + (self._sides > 0))
+        return self.curve.risk(self._rows, self._predictor[1])
 
     @cached_property
     def _density(self) -> Local:
-        return self._settled(self.curve.density(self._predictor[1]))
+        return self._settled(self.curve.density(self._rows, self._predictor[1]))
 
-    def _sum(self, local: Local) -> Quantity:
-        gradient = self._predictor[0].total(local.by_t * self.weight, len(self.curve.coefficients))
-        return Quantity(local.value @ self.weight, gradient, local.by_shape @ self.weight)
+    def by_cell(self, values: Array) -> Array | float:
+        cells = self.curve.cells
+        return np.bincount(self.part.cell, values * self.weight, cells) if cells else 0.0
+
+    def total(self, local: Local) -> Quantity:
+        """Return the weighted sum of a number over the rows."""
+        estimate, rows, pull = self.curve.estimate, self._rows, local.by_t * self.weight
+        terms = estimate.solution.terms
+        return Quantity(
+            value=local.value @ self.weight,
+            gradient=self.design.total(pull, len(self.curve.coefficients)),
+            by_shape=local.by_shape @ self.weight,
+            by_level=np.zeros(0) if terms is None else terms.groups.total(rows, pull),
+            by_variance=(local.by_spread * self.weight) @ spreads(estimate, rows),
+            by_cell=self.by_cell(local.value),
+        )
+
+    def risks(self, log: bool = False) -> Local:
+        if log and not self._risk.value.all():
+            raise DataError(
+                "Effects on the log of the risk are undefined: some risks are exactly 0."
+            )
+        if log:
+            return self._settled(self._risk.through(np.log(self._risk.value), 1 / self._risk.value))
+        risk = self._settled(self._risk)
+        return risk if self._sides is None else risk._replace(value=risk.value + (self._sides > 0))
 
     def risk(self) -> Quantity:
         """Return Σ w F(t), whose gradient is Σ w f(t) x."""
-        sides = 0 if self._sides is None else self._sides
-        separated = np.count_nonzero(np.broadcast_to(sides, len(self.weight)))
-        return replace(self._sum(self._risk), separated=separated)
+        sides = np.broadcast_to(0 if self._sides is None else self._sides, len(self.weight))
+        return replace(self.total(self.risks()), separated=np.count_nonzero(sides))
 
-    def _values(self, name: str) -> Array:
-        value = self.setting.get(name, self.variables.get(name))
-        return as_column(value, name, len(self.weight)).to_numpy(float)
+    def _around(self, variable: Variable) -> tuple[Array, Array, Array]:
+        """Return its values, and centres and steps that stay inside the range that splines know."""
+        values, (low, high) = self._values(variable.name), variable.values
+        step = difference_step(values, low, high)
+        inside = (low < high) & (values >= low) & (values <= high)
+        centre = np.where(inside, np.clip(values, low + 1.01 * step, high - 1.01 * step), values)
+        return values, centre, step
 
-    def _change(self, variable: Variable) -> Strips:
-        """Differentiate the design's columns, staying inside the range that splines know."""
+    def change(self, variable: Variable) -> Strips:
+        """Return dx/dv, the derivative of the design's columns."""
         design, name = self.curve.design, variable.name
         terms = terms_reading(design, [name])
         codes = [code for term in terms for code in design.terms[term].factors]
@@ -94,10 +165,7 @@ class Scenario:
             return Strips([(np.ones((1, 1)), design.term_columns[terms[0]])])
         if not terms:
             return Strips([])
-        values = self._values(name)
-        step, (low, high) = variable.step(values), variable.values
-        inside = (low < high) & (values >= low) & (values <= high)
-        centre = np.where(inside, np.clip(values, low + 1.01 * step, high - 1.01 * step), values)
+        values, centre, step = self._around(variable)
         up, down = centre + step, centre - step
         sides = (
             set_columns(design, terms, self.variables, {**self.setting, name: pd.Series(side)})
@@ -115,32 +183,73 @@ class Scenario:
 
     @cached_property
     def _density_sum(self) -> Quantity:
-        return self._sum(self._density)
+        return self.total(self._density)
+
+    def _rate(self, name: str, change: Strips) -> Array:
+        """Return dt/dv."""
+        return change.times(self.curve.coefficients) + (name == self.curve.conditions.get("offset"))
+
+    def slopes(self, name: str, change: Strips, method: str) -> tuple[Local, Array]:
+        """Return each row's slope f r in a variable v, with r = dt/dv, and its derivative in r.
+
+        The methods "dyex" and "eyex" multiply it by v, and "eydx" and "eyex" divide it by F.
+        """
+        density = self._density
+        if method.endswith("ex"):
+            density = density.times(self._values(name))
+        if method.startswith("ey"):
+            density = density.times(1 / self._risk.value)
+            density = density.plus(self.risks(log=True).through(0 * density.value, -density.value))
+        return density.times(self._rate(name, change)), density.value
+
+    def _differenced(self, variable: Variable, method: str) -> Quantity:
+        """Sum central differences of the risks, for a variable that also alters the link."""
+        values, centre, step = self._around(variable)
+        factor = np.nan_to_num((values if method.endswith("ex") else 1) / (2 * step))
+        up, down = (self.at({variable.name: pd.Series(centre + h)}) for h in (step, -step))
+        above, below = (s.total(s.risks(method.startswith("ey")).times(factor)) for s in (up, down))
+        return above - below
 
     def slope(self, variable: Variable, method: str = "dydx") -> Quantity:
-        """Return Σ w dF/dv for a variable v, or the sum of an elasticity.
-
-        With r = dt/dv = β'dx/dv, a row's slope is f r and its gradient f' r x + f dx/dv. The
-        methods "dyex" and "eyex" multiply it by v, and "eydx" and "eyex" divide it by F.
-        """
-        curve, density, change = self.curve, self._density, self._change(variable)
-        if self._sides is not None and (curve.undetermined(change) & (density.value != 0)).any():
+        """Return the weighted sum of the `slopes`; the gradient of f r is f' r x + f dx/dv."""
+        curve, name, change = self.curve, variable.name, self.change(variable)
+        if self._sides is not None and (curve.undetermined(change) * self._density.value).any():
             return self._density_sum * np.nan
-        rate = change.times(curve.coefficients) + (variable.name == curve.offset_name)
-        if method.endswith("ex"):
-            density = density.times(self._values(variable.name))
-        if method.startswith("ey"):
-            density = _over_risk(density, curve.risk(self._predictor[1]), method)
-        # Plain columns share one sum, which makes their effects all but free.
-        plain = len(rate) == 1 and method == "dydx"
-        total = self._density_sum * rate[0] if plain else self._sum(density.times(rate))
-        through_rate = change.total(density.value * self.weight, len(curve.coefficients))
+        if name in (curve.conditions.get("exposure"), *slope_variables(curve.design)):
+            return self._differenced(variable, method)
+        if method == "dydx" and all(len(values) == 1 for values, _ in change.strips):
+            # Plain columns share one sum, which makes their effects all but free.
+            total, by_rate = self._density_sum * self._rate(name, change)[0], self._density.value
+        else:
+            slopes, by_rate = self.slopes(name, change, method)
+            total = self.total(slopes)
+        through_rate = change.total(by_rate * self.weight, len(curve.coefficients))
         return replace(total, gradient=total.gradient + through_rate)
 
 
-def _over_risk(local: Local, risk: Local, method: str) -> Local:
-    if not risk.value.all():
-        raise DataError(f"method={method!r} is undefined: some risks are exactly 0.")
-    ratio = local.value / risk.value
-    by_t, by_shape = local.by_t - ratio * risk.by_t, local.by_shape - ratio * risk.by_shape
-    return Local(ratio, by_t / risk.value, by_shape / risk.value)
+def _scenario(curve: Curve, part: Part, variables: Columns, case: Case) -> Scenario:
+    if case.rows is not None:
+        part, variables = part.take(case.rows), take_columns(variables, case.rows)
+    weight = np.ones(len(part.y)) if part.weight is None else part.weight
+    return Scenario(curve, part, variables, weight, case.setting, case.random)
+
+
+def in_memory(fit: Fit, case: Case) -> Scenario:
+    sample = fit.in_memory("This")
+    return _scenario(Curve.of(fit), sample.part, sample.variables, case)
+
+
+def averages(fit: Fit, measure: Callable[[Scenario], list[Quantity]], case: Case) -> list[Quantity]:
+    """Average what `measure` sums over a case's rows, with their weights in the population."""
+    sample = fit.data("Computing effects")
+    sample.check_unchanged()
+    cells = fit.choice.cells if units_absorbed(fit) else None
+    curve = Curve.of(fit, 0 if cells is None else fit.choice.recipe.dependence.size)
+
+    def sums(part: Part, variables: Columns) -> Sums:
+        scenario = _scenario(curve, part, variables, case)
+        return scenario.weight.sum(), scenario.by_cell(np.ones(1)), *measure(scenario)
+
+    weight, cell_weights, *totals = sample.sum(sums, cells)
+    means = [total * (1 / weight) for total in totals]
+    return [replace(m, by_cell=m.by_cell - m.value * cell_weights / weight) for m in means]

@@ -1,16 +1,18 @@
 """Functions of a fit's parameters, and their standard errors by the delta method."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from .._common.arguments import checked_alpha
-from .._common.arrays import Array
+from .._common.arrays import Array, quadratic_forms
 from .._common.threads import numerics
-from .._inference.fit import Fit
+from .._inference.covariance import importance
+from .._inference.fit import Fit, remembered, square_root, t_pvalue, t_quantile
+from .._solver.blocks import Block, Sums
 
 COLUMNS = ["estimate", "std_err", "pvalue", "lower", "upper"]
 
@@ -22,6 +24,10 @@ class Quantity:
     value: float
     gradient: Array  # in the design's coefficients
     by_shape: float
+    by_level: Array  # in the groups' effects
+    by_variance: Array  # in each random term's variance
+    #: Each cell's share of an average's deviations, w (value in the row - average) / Σ w.
+    by_cell: Array | float = 0.0
     #: Rows with a risk of 0 or 1 by separation; they cancel in a difference that keeps them so.
     separated: int = 0
 
@@ -41,32 +47,121 @@ class Quantity:
         return replace(self * (1 / self.value), value=np.log(self.value))
 
 
-def estimates(fit: Fit, quantities: Sequence[Quantity]) -> pd.DataFrame:
-    """Return ``estimate``, ``std_err`` and ``df``.
+def _summed_scores(fit: Fit, factors: Callable[[Block], Array]) -> tuple[Array, Array, float]:
+    """Sum the rows' scores, times some columns, by cell; also sum the scores' squares."""
+    estimate, estimator, recipe = fit.estimate, fit.estimator, fit.choice.recipe
 
-    The variance is g'Vg, for the gradient g and the joint covariance V of β and ξ. A change that
-    moves rows into or out of separation has an estimate but no standard error.
+    def sums(block: Block) -> Sums:
+        block = estimate.layout.remaining(fit.settings.as_fitted(block))
+        score = importance(block, estimator.score(estimate.predictor(block), block).score)
+        return recipe.collect(block, factors(block) * score[:, None]), block.counted(score) @ score
+
+    collected, squares = fit.rows.sum(sums)
+    return *collected.merged(), squares
+
+
+@remembered("units absorbed")
+def units_absorbed(fit: Fit) -> bool:
+    """Whether each cluster has an effect of its own, however that is spelt.
+
+    Each cluster's scores then add up to zero or, under a penalty, to nearly the same number.
     """
-    value = np.array([each.value for each in quantities], dtype=float)
-    basis = fit.estimate.layout.basis
-    by_design = np.reshape([each.gradient for each in quantities], (len(value), len(basis.null)))
-    gradients = np.column_stack([basis.apply(by_design), [each.by_shape for each in quantities]])
-    sound = np.isfinite(value) & np.equal([each.separated for each in quantities], 0)
-    error = np.where(sound, fit.delta_error(gradients), np.nan)
-    df = fit.df_inference if fit.use_t else np.inf
+    dependence, groups = fit.choice.recipe.dependence, fit.estimate.layout.absorbed
+    if fit.sample is None or dependence is None:
+        return False
+    if groups is None and fit.rank < min(fit.sandwich.units or [dependence.size]):
+        return False
+    cells, by_cell, squares = _summed_scores(fit, lambda block: np.ones((len(block.y), 1)))
+    least = 0.05 if fit.settings.bias_reduction or fit.estimate.ridge else 1e-6
+    sums = (way[way != 0] for way in dependence.unit_sums(cells, by_cell) or [by_cell])
+    return any(not len(way) or len(way) * way.var() < least * squares for way in sums)
+
+
+def _dependent_variance(fit: Fit, cells: Array, sums: Array) -> Array:
+    """Square each column of sums by cell, as the covariance does those of the scores."""
+    dependence = fit.choice.recipe.dependence
+    assert dependence is not None
+    pieces = np.array_split(sums, 1 + sums.shape[1] // 200, axis=1)
+    return np.concatenate(
+        [dependence.meats(cells, p, fit.about.count, 1)[1].diagonal() for p in pieces]
+    )
+
+
+def with_terms(
+    fit: Fit, gradients: Array, by_variance: Array, through_levels: Callable[[Array], Array]
+) -> tuple[Array, Array]:
+    """Return the gradients in (β, ξ) once the group effects follow those, and an added variance.
+
+    The effects move with β by -P. `through_levels` applies the derivatives in the effects to a
+    matrix. The variance is what the error in each random term's own variance adds: that moves a
+    quantity by a through β, which V allows for, and by b directly.
+    """
+    terms = fit.estimate.solution.terms
+    if terms is None or not terms.groups.sizes:
+        return gradients, np.zeros(len(gradients))
+    by_beta, by_shape = gradients[:, :-1] - through_levels(terms.projection), gradients[:, -1]
+    if terms.tangent is not None:
+        rescaled = by_variance @ (2 * terms.rescaling * terms.variances)
+        by_shape = by_shape + through_levels(terms.tangent) + rescaled
+    a = by_beta @ terms.variance_paths.T
+    added = ((a + by_variance) ** 2 - a**2) @ terms.variance_errors**2
+    return np.column_stack([by_beta, by_shape]), added
+
+
+def standard_errors(
+    fit: Fit, gradients: Array, added: Array, of_levels: Any, between: Any = 0.0
+) -> Array:
+    """Return the root of g'Vg, for the joint covariance V of β and ξ, plus what V leaves out.
+
+    That is `added`, and the error of any group effects given β, `of_levels`. If each cluster has
+    its own effect, its residuals add up to zero and V gives the level of risk no variance. The
+    variance `between` the clusters' own averages stands in, but for no less than independent rows
+    would give: that is all there is for a single row or cluster.
+    """
+    if units_absorbed(fit) and fit.estimate.layout.absorbed is None:
+        of_levels = of_levels + quadratic_forms(gradients[:, :-1], fit.sandwich.unseen)
+    return square_root(fit.delta_error(gradients) ** 2 + added + np.maximum(between, of_levels))
+
+
+def estimates(fit: Fit, quantities: Sequence[Quantity]) -> pd.DataFrame:
+    """Return ``estimate``, ``std_err`` and each one's own degrees of freedom, ``df``.
+
+    A change that moves rows into or out of separation has an estimate but no standard error.
+    """
+    if not quantities:
+        return pd.DataFrame(columns=["estimate", "std_err", "df"], dtype=float)
+    parts = zip(*(vars(each).values() for each in quantities), strict=True)
+    value, by_design, by_shape, by_level, by_variance, by_cell, separated = map(np.array, parts)
+    gradients = np.column_stack([fit.estimate.layout.basis.apply(by_design), by_shape])
+    gradients, added = with_terms(fit, gradients, by_variance, by_level.dot)
+    terms, of_levels, between = fit.estimate.solution.terms, 0.0, 0.0
+    if terms is not None and by_level.any():
+        of_levels = terms.level_variance(by_level := np.nan_to_num(by_level))
+        if fit.choice.cells is not None and terms.groups.absorbs:
+            # Clusters that cut across the absorbed levels make those levels' errors dependent.
+            pull = terms.information.solve(by_level.T)
+            cells, sums, _ = _summed_scores(fit, lambda block: terms.groups.times(block, pull))
+            between = _dependent_variance(fit, cells, sums)
+    if by_cell.ndim == 2:
+        between = between + _dependent_variance(fit, np.arange(by_cell.shape[1]), by_cell.T)
+    error = standard_errors(fit, gradients, added, of_levels, between)
+    error, df = (
+        np.where(np.isfinite(value) & (separated == 0), error, np.nan),
+        fit.degrees_of_freedom(gradients),
+    )
     return pd.DataFrame({"estimate": value, "std_err": error, "df": df})
 
 
 def critical_value(alpha: float, df: Array) -> Array:
     distinct, place = np.unique(df, return_inverse=True)
-    return stats.t.isf(checked_alpha(alpha) / 2, distinct)[place]
+    return t_quantile(checked_alpha(alpha), distinct)[place]
 
 
 @numerics()
 def with_intervals(found: pd.DataFrame, alpha: float, ratio: bool = False) -> pd.DataFrame:
     """Give `estimates` their p-values and Wald limits; those of a `ratio` are of its logarithm."""
     estimate, error, df = found[["estimate", "std_err", "df"]].to_numpy(float).T
-    reach, pvalue = critical_value(alpha, df) * error, 2 * stats.t.sf(np.abs(estimate / error), df)
+    reach, pvalue = critical_value(alpha, df) * error, t_pvalue(estimate / error, df)
     lower, upper = estimate - reach, estimate + reach
     if ratio:
         estimate, lower, upper = np.exp([estimate, lower, upper])

@@ -1,27 +1,24 @@
-"""The raw variables of a model: their kinds and ranges, and setting them to other values."""
+"""The raw variables of a model: their kinds and their ranges."""
 
-import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._common.arrays import Array
 from .._common.errors import DataError
 from .._common.words import listing, shown, suggestion
-from .._data.from_formula import take_columns
 from .._data.sample import Part
 from .._formula.columns import is_labels, level_counts
-from .._formula.design import Factor
+from .._formula.design import Design
 from .._formula.expression import Columns
 from .._inference.fit import Fit, remembered
 from .._solver.blocks import Sums
+from .slopes import has_slope, in_doubt
 
-_STEPS = re.compile(r"[<>%]|[=!]=|//|\b(floor|ceil|round|rint|sign|trunc|int|isin|digitize)\b")
-_PROBES, _PROBED_ROWS = 101, 7
-_ROOTS = re.compile(r"\b(sqrt|cbrt|power)\b|\*\*\s*\(?\s*(0?\.|1\s*/)")
+Survey = list[tuple[list[Any], bool]]
 
 
 @dataclass(frozen=True)
@@ -31,16 +28,20 @@ class Variable:
     kind: str
     #: The levels, or else the least and the greatest value.
     values: tuple[Any, ...]
+    #: Whether the risk has a derivative in it, as it may for a binary variable too.
+    has_slope: bool = False
 
-    def step(self, values: Array) -> Array:
-        """Return a step for differences at each value; a positive variable's stays positive."""
-        low, high = self.values
-        spread = (high - low) or 1.0
-        step = 1e-5 * (np.clip(values, 1e-6 * spread, spread) if low >= 0 else spread)
-        return np.minimum(step, 1e-5 * values) if low > 0 else step + 0 * values
+    @property
+    def is_number(self) -> bool:
+        return self.kind != "levels" and isinstance(self.values[0], Real)
+
+    def grid(self, points: int) -> list[Any]:
+        """Return the levels, or else some points over the range."""
+        spread = self.is_number and self.kind != "binary"
+        return np.linspace(*self.values, points).tolist() if spread else list(self.values)
 
 
-def _survey(column: pd.Series) -> list[tuple[list[Any], bool]]:
+def _survey(column: pd.Series) -> Survey:
     """Return a part's levels or extremes, and whether those are all its values."""
     column = column.dropna() if column.hasnans else column
     if is_labels(column) or not len(column):
@@ -49,143 +50,103 @@ def _survey(column: pd.Series) -> list[tuple[list[Any], bool]]:
     return [(ends, bool(((column == ends[0]) | (column == ends[1])).all()))]
 
 
-def _jumps(factor: Factor, name: str, variables: Columns) -> bool:
-    """Whether the factor's steepest change in a variable survives ever closer inspection."""
-    expression, column = factor.expression, variables[name]
-    if expression.bare or not factor.rowwise or column.dtype.kind not in "if" or not len(column):
-        return False
-    low, high = column.min(), column.max()
-    rows = np.repeat(np.linspace(0, len(column) - 1, _PROBED_ROWS).astype(int), _PROBES)
-    others = take_columns({other: variables[other] for other in expression.columns}, rows)
-    changes = []
-    # A logarithm near zero is steep too, so go on until the numbers run out of digits.
-    for _ in range(8):
-        grid = np.linspace(low, high, _PROBES)
-        probes = {**others, name: pd.Series(np.tile(grid, _PROBED_ROWS))}
-        try:
-            values = np.asarray(factor.encode(expression.evaluate(probes)), dtype=float)
-        except DataError:
-            return True  # it is not even defined between the values that it has seen
-        steps = np.abs(np.diff(values.reshape(_PROBED_ROWS, _PROBES, -1), axis=1))
-        steps = np.nan_to_num(steps, posinf=0.0).max(axis=(0, 2))
-        changes.append(steps.max())
-        low, high = grid[steps.argmax() :][:2]
-        if changes[-1] <= changes[0] / 100:
-            return False
-    return True
+def slope_variables(design: Design) -> list[str]:
+    """Name the variables that the random slopes read."""
+    slopes = (design.factors[each.slope] for each in design.groupings if each.slope)
+    return [name for factor in slopes for name in factor.expression.columns]
 
 
-def _variable(fit: Fit, name: str, surveys: list[tuple[list[Any], bool]], jumps: bool) -> Variable:
-    design = fit.about.design
-    factors: list[Factor] = design.factors_of([name])
-    for factor in factors:
+def group_variables(design: Design, random: bool) -> dict[str, Variable]:
+    """Return the variables that make the random groupings, or else the absorbed ones."""
+    return {
+        name: Variable(name, "levels", tuple(each.levels.get_level_values(j).unique().tolist()))
+        for each in design.groupings
+        if each.random == random
+        for j, name in enumerate(each.variables)
+    }
+
+
+def _variable(design: Design, name: str, survey: Survey) -> Variable:
+    if any(name in each.variables and not each.random for each in design.groupings):
+        return group_variables(design, random=False)[name]
+    for factor in design.factors_of([name]):
         expression = factor.expression
         if factor.levels is not None and (expression.bare or expression.bare_factor):
             levels = list(factor.levels)
             levels.insert(0, levels.pop(design.references().get(expression.code, 0)))
             return Variable(name, "levels", tuple(levels))
-    values = list(dict.fromkeys(value for found, _ in surveys for value in found))
+    values = list(dict.fromkeys(value for found, _ in survey for value in found))
     if any(isinstance(value, str | bool) for value in values):
         return Variable(name, "levels", tuple(values))
-    ends = min(values), max(values)
-    if all(complete for _, complete in surveys) and len(values) == 2:
-        return Variable(name, "binary", ends)
-    codes = " ".join(f.expression.code for f in factors if not f.expression.bare)
-    codes = re.sub(r"Q\((['\"]).*?\1\)", "", codes)
-    stepped = (
-        jumps
-        or not isinstance(ends[0], Real)
-        or any(factor.levels is not None for factor in factors)
-        or _STEPS.search(codes)
-        or (ends[0] == 0 and _ROOTS.search(codes))
-    )
-    return Variable(name, "stepped" if stepped else "smooth", ends)
+    ends, number = (min(values), max(values)), isinstance(values[0], Real)
+    if len(values) == 2 and all(complete for _, complete in survey):
+        return Variable(name, "binary", ends, number)
+    return Variable(name, "smooth" if number else "stepped", ends, number)
 
 
 @remembered("variables")
 def model_variables(fit: Fit) -> dict[str, Variable]:
-    design = fit.about.design
+    design, sample = fit.about.design, fit.data("Computing effects")
     names = design.variables
+    surveys = sample.sum(lambda _, columns: tuple(_survey(columns[name]) for name in names))
+    found = {name: _variable(design, name, s) for name, s in zip(names, surveys, strict=True)}
+    doubtful = [v for v in found.values() if v.has_slope and in_doubt(design, v.name)]
 
-    def surveys(part: Part, variables: Columns) -> Sums:
-        stepped = [
-            name
-            for name in names
-            if any(
-                f.levels is None and _jumps(f, name, variables) for f in design.factors_of([name])
-            )
-        ]
-        return stepped, *(_survey(variables[name]) for name in names)
+    def without_slope(_: Part, columns: Columns) -> Sums:
+        return ([v for v in doubtful if not has_slope(design, v.name, *v.values, columns)],)
 
-    stepped, *found = fit.data("Computing effects").sum(surveys)
-    return {
-        name: _variable(fit, name, survey, name in stepped)
-        for name, survey in zip(names, found, strict=True)
-    }
+    for variable in sample.sum(without_slope)[0] if doubtful else ():
+        kind = "binary" if variable.kind == "binary" else "stepped"
+        found[variable.name] = replace(variable, kind=kind, has_slope=False)
+    return found
+
+
+def with_variables(fit: Fit, variables: Mapping[str, Variable]) -> Fit:
+    """Return the fit under the variables of several models. One that it lacks has no effect."""
+    return replace(fit, known={**fit.known, ("variables",): dict(variables)})
+
+
+def conditions(fit: Fit) -> dict[str, str]:
+    """Name the offset and the exposure, where the model has them, so that they can be set."""
+    extras = fit.about.extras
+    return {role: extras[role] or f"({role})" for role in ("offset", "exposure") if role in extras}
+
+
+def typical_names(fit: Fit) -> list[str]:
+    """Name all that a typical row sets."""
+    absorbed = group_variables(fit.about.design, random=False)
+    return list(dict.fromkeys([*model_variables(fit), *absorbed, *conditions(fit).values()]))
+
+
+def offset_name(fit: Fit) -> str:
+    return fit.about.extras.get("offset", "")
 
 
 def variable_named(fit: Fit, name: str) -> Variable:
     variables = model_variables(fit)
     if name in variables:
         return variables[name]
-    if name == fit.about.extras.get("offset"):
-        return Variable(name, "smooth", (0.0, 1.0))
+    if name in (design := fit.about.design).grouping_variables:
+        return (group_variables(design, True) | group_variables(design, False))[name]
+    if name in conditions(fit).values():
+        return Variable(name, "smooth", (0.0, 1.0), has_slope=True)
     raise DataError(
         f"The model has no variable {name!r}.{suggestion(name, variables)} "
         f"It has {listing(map(repr, variables), 12) or 'none'}."
     )
 
 
-def checked_value(variable: Variable, value: Any) -> Any:
+def checked_value(fit: Fit, name: str, value: Any) -> Any:
+    variable = variable_named(fit, name)
     if variable.kind == "levels":
-        for level in variable.values:
-            if np.ndim(value) == 0 and level == value:
-                return level
+        if np.ndim(value) == 0 and value in variable.values:
+            return variable.values[variable.values.index(value)]
         known = listing(map(shown, variable.values), 10)
         raise DataError(f"{variable.name} has no level {shown(value)}. It has {known}.")
-    if not isinstance(variable.values[0], Real):
+    if not variable.is_number:
         return value
     if not isinstance(value, Real | np.bool_) or not np.isfinite(float(value)):
         raise DataError(f"{variable.name} must be set to a finite number, not {value!r}.")
+    if name == conditions(fit).get("exposure") and float(value) <= 0:
+        raise DataError(f"{name} is the exposure, so it must be set to a positive number.")
     return value if isinstance(value, int) and not isinstance(value, bool) else float(value)
-
-
-def typical_values(fit: Fit, centre: str, rows: Array | None = None) -> dict[str, Any]:
-    """Return each number's mean or median, and each factor's commonest level, among some rows."""
-    sample = fit.in_memory(f"at={centre!r}")
-    weight = sample.part.weight
-    weight = np.ones(fit.about.rows) if weight is None else weight
-    if rows is not None:
-        weight = weight * np.isin(np.arange(len(weight)), rows)
-    if (separation := fit.estimate.layout.separation) is not None:
-        # Any share of a separating dummy would make the typical row's outcome certain.
-        remaining = weight * (separation.side(sample.part.x) == 0)
-        weight = remaining if remaining.any() else weight
-
-    def middle(values: Any) -> float:
-        values = np.asarray(values, dtype=float)
-        known = np.flatnonzero(~np.isnan(values) & (weight > 0))
-        if not len(known):
-            return np.nan
-        if centre == "mean":
-            return float(np.average(values[known], weights=weight[known]))
-        order = known[np.argsort(values[known])]
-        below = np.cumsum(weight[order])
-        places = [np.searchsorted(below, below[-1] / 2, side) for side in ("left", "right")]
-        return float(values[order[places]].mean())
-
-    typical = {}
-    for name, variable in model_variables(fit).items():
-        column = sample.variables[name]
-        if variable.kind == "levels" or not isinstance(variable.values[0], Real):
-            typical[name] = pd.Series(weight).groupby(column, observed=True).sum().idxmax()
-        else:
-            typical[name] = middle(column)
-    if sample.part.offset is not None:
-        typical.setdefault(offset_name(fit), middle(sample.part.offset))
-    return typical
-
-
-def offset_name(fit: Fit) -> str:
-    """The name under which the offset is set; an offset of bare values has the empty name."""
-    return fit.about.extras.get("offset", "")

@@ -1,0 +1,140 @@
+"""Whether the design has a derivative in a variable, learnt from its values on all rows."""
+
+import ast
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from .._common.arrays import Array
+from .._common.errors import DataError
+from .._formula.design import Coding, Design, Factor
+from .._formula.expression import Columns
+from .columns import encoded, interaction
+
+#: Five points of an interval, spaced unevenly so that a staircase cannot pass for a line.
+_POINTS = np.array([0.0, 0.21, 0.47, 0.76, 1.0])
+#: Their fourth divided difference: zero for a cubic, and about the height of any jump.
+_DIFFERENCE = 0.02 / np.prod(_POINTS[:, None] - _POINTS + np.eye(5), axis=1)
+_INTERVALS, _ROWS_AT_ONCE = 2000, 50_000
+_ARITHMETIC = (ast.Expression, ast.Name, ast.Load, ast.Constant, ast.UnaryOp, ast.USub, ast.Add)
+
+#: The columns of a term in given rows, with the variable at given values.
+Probe = Callable[[Array, Array], Array]
+
+
+def difference_step(values: Array, low: float, high: float) -> Array:
+    """Return a step for differences at each value; a positive variable's stays positive."""
+    spread = (high - low) or 1.0
+    step = 1e-5 * (np.clip(values, 1e-6 * spread, spread) if low >= 0 else spread)
+    return np.minimum(step, 1e-5 * values) if low > 0 else step + 0 * values
+
+
+def _is_polynomial(factor: Factor) -> bool:
+    def allowed(node: ast.AST) -> bool:
+        if isinstance(node, ast.Call):
+            return isinstance(node.func, ast.Name) and node.func.id in ("I", "Q")
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
+            return isinstance(node.right, ast.Constant) and isinstance(node.right.value, int)
+        return isinstance(node, (*_ARITHMETIC, ast.BinOp, ast.Sub, ast.Mult, ast.Pow))
+
+    expression = factor.expression
+    return expression.bare or all(map(allowed, ast.walk(ast.parse(expression.code, mode="eval"))))
+
+
+def in_doubt(design: Design, name: str) -> list[list[Coding]]:
+    """List the products of factors through which a variable enters, unless plainly smooth.
+
+    A product may be continuous where its factors are not, as ``x:I(x > 0)`` is.
+    """
+    factors = {f.expression.code: f for f in design.factors_of([name]) if f.rowwise}
+    curves = {j for smooth in design.smooths for j in smooth.columns}
+    products = [
+        [coding for coding in piece if coding.factor in factors]
+        for term, columns in zip(design.terms, design.term_columns, strict=True)
+        if curves.isdisjoint(columns[:1])
+        for piece in term.pieces
+    ]
+    distinct = {tuple((c.factor, c.labels) for c in product): product for product in products}
+    return [p for p in distinct.values() if not all(_is_polynomial(factors[c.factor]) for c in p)]
+
+
+def has_slope(design: Design, name: str, low: float, high: float, variables: Columns) -> bool:
+    """Whether the columns are continuous from `low` to `high`, with a finite slope in every row."""
+    for product in in_doubt(design, name):
+        factors = [design.factors[coding.factor] for coding in product]
+        others = [*{column for f in factors for column in f.expression.columns} - {name}]
+        frame = pd.DataFrame({column: variables[column] for column in (*others, name)})
+        frame = frame.dropna(subset=name).drop_duplicates().sort_values([*others, name])
+        for start in range(0, len(frame), _ROWS_AT_ONCE):
+            rows = frame.iloc[start : start + _ROWS_AT_ONCE]
+            probe, values = _probe(design, product, rows, name), rows[name].to_numpy(float)
+            first = ~rows.duplicated(others).to_numpy() if others else values == values[0]
+            try:
+                if _unsettled(probe, values, low, high) or _jumps(probe, values, first, low, high):
+                    return False
+            except DataError:
+                return False  # it is not even defined between the values that it has seen
+    return True
+
+
+def _probe(design: Design, product: list[Coding], frame: pd.DataFrame, name: str) -> Probe:
+    def columns(rows: Array, values: Array) -> Array:
+        variables = dict(frame.iloc[rows].reset_index(drop=True).assign(**{name: values}).items())
+        coded = (c.columns(encoded(design.factors[c.factor], variables, {})) for c in product)
+        return interaction((block, False) for block in coded)[0]
+
+    return columns
+
+
+def _unsettled(probe: Probe, values: Array, low: float, high: float) -> bool:
+    """Whether slopes at the rows' own values depend on the step, as for ``x == 1`` or √x at 0."""
+    rows, step = np.arange(len(values)), difference_step(values, low, high)
+    step = np.where(values < (low + high) / 2, step, -step)
+    here = probe(rows, values)
+    coarse, fine = ((probe(rows, values + h) - here) / h[:, None] for h in (step, step / 30))
+    # Rounding alone moves the finer slope by this much.
+    rounding = 1e-12 * (np.abs(here) + np.abs(coarse * values[:, None])) / np.abs(step)[:, None]
+    gaps = np.maximum(np.abs(fine - coarse) - rounding, 0)
+    # A few rows lie within a step of a kink, so only a steep or a common gap counts.
+    steep = np.abs(fine) > 3 * np.abs(coarse).max(axis=0) + rounding
+    return bool(steep.any() or not gaps.sum() <= 0.05 * np.abs(coarse).sum())
+
+
+def _jumps(probe: Probe, values: Array, first: Array, low: float, high: float) -> bool:
+    """Look for a jump by halving every interval on which the columns are not close to a cubic.
+
+    The rows are sorted into lines that share the other variables, each starting where `first` is.
+    """
+    rows = np.flatnonzero(first | (np.arange(len(values)) % (1 + len(values) // _INTERVALS) == 0))
+    breaks, opens = values[rows], first[rows]
+    left = np.r_[np.full(opens.sum(), float(low)), breaks]
+    right = np.r_[breaks[opens], np.where(np.roll(opens, -1), high, np.roll(breaks, -1))]
+    rows = np.r_[rows[opens], rows]
+    least = np.abs(values[values != 0]).min(initial=high - low)
+    most, floor = 2 * max(len(rows), _INTERVALS), None
+    while len(rows):
+        grid = np.clip(left[:, None] + (right - left)[:, None] * _POINTS, low, high)
+        found = probe(np.repeat(rows, 5), grid.ravel()).reshape(len(rows), 5, -1)
+        found = np.where(np.isfinite(found), found, np.nan)
+        if floor is None:
+            floor = 1e-6 * np.nan_to_num(np.abs(found - found[:, :1])).max(axis=(0, 1))
+        rough = np.abs(_DIFFERENCE @ found) / (floor + 1e-12 * np.abs(found).max(axis=1))
+        rough = np.nan_to_num(rough).max(axis=1, initial=0)
+        narrow = right - left < 1e-10 * np.maximum(np.abs(left), least)
+        if len(ends := np.flatnonzero((rough > 1) & narrow)):
+            # A jump is as high from close by as from further off; a steep root is not.
+            reach = 1000 * (right - left)[ends]
+            below, above = (
+                probe(rows[ends], np.clip(end, low, high))
+                for end in (left[ends] - reach, right[ends] + reach)
+            )
+            height = np.ptp(found[ends], axis=1)
+            if ((height > floor) & (height > np.abs(above - below) / 2)).any():
+                return True
+        kept = np.flatnonzero((rough > 1) & ~narrow)
+        kept = kept[np.argsort(-rough[kept])[: most // 2]]
+        middle = (left[kept] + right[kept]) / 2
+        left, right = np.r_[left[kept], middle], np.r_[middle, right[kept]]
+        rows = np.tile(rows[kept], 2)
+    return False

@@ -1,0 +1,138 @@
+"""Predictions and effects with exposure, after prior correction, and averaged over the shape."""
+
+import tracemalloc
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.special import expit
+from statsmodels.tools.numdiff import approx_fprime
+
+from gevglm import DataError, FenchelYoung, MaximumLikelihood
+
+
+@pytest.fixture
+def traps(panel):
+    rng = np.random.default_rng(5)
+    nights = rng.uniform(0.5, 5, len(panel))
+    unit = stats.genextreme(-0.1).cdf(-1.1 + 0.3 * panel.x)
+    return panel.assign(nights=nights, y=1 * (rng.random(len(panel)) < 1 - (1 - unit) ** nights))
+
+
+@pytest.mark.parametrize("model", [FenchelYoung, MaximumLikelihood])
+def test_exposure_by_its_definition(traps, model):
+    fit = model.from_formula("y ~ x + np.log(nights)", traps, exposure="nights").fit()
+    estimate = np.r_[fit.params, fit.xi]
+
+    def risk(v, x=traps.x, nights=traps.nights):
+        unit = stats.genextreme(-v[-1]).cdf(v[0] + v[1] * x + v[2] * np.log(nights))
+        return np.mean(1 - (1 - unit) ** nights)
+
+    def check(found, quantity):
+        gradient = approx_fprime(estimate, quantity, 1e-4, centered=True).ravel()
+        expected = quantity(estimate), np.sqrt(gradient @ fit.cov_joint() @ gradient)
+        assert_allclose(found.iloc[0, :2], expected, rtol=1e-4)
+
+    for name in ("x", "nights"):
+        up, down = ({name: traps[name] + h} for h in (1e-4, -1e-4))
+        check(
+            fit.marginal_effects(name), lambda v, a=up, b=down: (risk(v, **a) - risk(v, **b)) / 2e-4
+        )
+    check(fit.first_difference({"nights": (1, 4)}), lambda v: risk(v, nights=4) - risk(v, nights=1))
+    one = fit.get_prediction({"x": [1.0], "nights": [3.0]}).summary_frame()
+    check(one, lambda v: risk(v, 1.0, 3.0))
+    assert_allclose(fit.response_curve("x", [1.0], at={"nights": 3}), one)
+    with pytest.raises(DataError, match="positive"):
+        fit.first_difference({"nights": (0, 1)})
+
+
+def test_exposure_is_the_log_offset_under_complementary_log_log(traps):
+    def fitted(data, **keywords):
+        return MaximumLikelihood.from_formula(
+            "y ~ x + kind", data, link="cloglog", **keywords
+        ).fit()
+
+    exposed, offset = (
+        fitted(traps, exposure=traps.nights),
+        fitted(traps, offset=np.log(traps.nights)),
+    )
+    for name in ("fittedvalues", "resid_deviance", "resid_pearson", "resid_working"):
+        assert_allclose(getattr(exposed, name), getattr(offset, name), rtol=1e-5)
+    assert_allclose(exposed.marginal_effects(), offset.marginal_effects(), rtol=1e-4)
+    for rows in (None, traps.head()):
+        expected = offset.get_prediction(rows, offset=np.log(2)).summary_frame()
+        assert_allclose(
+            exposed.get_prediction(rows, exposure=2).summary_frame(), expected, rtol=1e-4
+        )
+    with pytest.raises(DataError, match="pass exposure="):
+        exposed.predict(traps.head())
+
+
+def test_dask_gives_the_same(traps):
+    traps = traps.assign(block=traps.group // 5).reset_index(drop=True)
+    lazy = dd.from_pandas(traps, npartitions=3)
+    formula = "y ~ x + np.maximum(x, 0) + I(size > 2) + C(block)"
+    whole, parted = (
+        FenchelYoung.from_formula(formula, data, exposure="nights", xi=0.1).fit(
+            cov_type="cluster", cov_kwds={"groups": "block"}
+        )
+        for data in (traps, lazy)
+    )
+    pd.testing.assert_frame_equal(parted.marginal_effects(), whole.marginal_effects(), rtol=1e-5)
+    assert_allclose(parted.predict(lazy).compute(), whole.fittedvalues, rtol=1e-5)
+
+
+def test_prior_correction_gives_the_populations_risks_and_effects():
+    rng = np.random.default_rng(2)
+    people = pd.DataFrame({"x": rng.normal(size=200_000)})
+    risk = expit(-5 + 0.8 * people.x)
+    people["y"] = 1 * (rng.random(len(people)) < risk)
+    sample = people[(people.y == 1) | (people.index < 6000)]
+    keywords = {"link": "logit", "prevalence": people.y.mean(), "case_control": "prior"}
+    fit = MaximumLikelihood.from_formula("y ~ x", sample, **keywords).fit()
+    assert_allclose(fit.marginal_effects().estimate, 0.8 * (risk * (1 - risk)).mean(), rtol=0.08)
+    assert_allclose(fit.predict({"x": [1.0]}), expit(-4.2), rtol=0.08)
+    assert abs(fit.marginal_effects(at="mean").attrs["at"][0]["x"]) < 0.04
+    plain = MaximumLikelihood.from_formula("y ~ x", sample, link="logit").fit()
+    assert_allclose(fit.resid_deviance, plain.resid_deviance, rtol=1e-5)
+
+
+def test_averaging_over_the_shape_against_refits(panel):
+    model = MaximumLikelihood.from_formula("y ~ x + flag", panel)
+    fit, new = model.fit(cov_type="nonrobust"), pd.DataFrame({"x": [-3.0, 0, 3], "flag": 1})
+    shapes = np.linspace(-1.5, 1.5, 31)
+    refits = [
+        MaximumLikelihood.from_formula("y ~ x + flag", panel, xi=xi).fit(cov_type="nonrobust")
+        for xi in shapes
+    ]
+    weights = np.exp([refit.llf - fit.llf for refit in refits])
+    weights[[0, -1]] /= 2
+    weights /= weights.sum()
+    found = fit.get_prediction(new, average_xi=True)
+    assert_allclose(found.predicted, weights @ [refit.predict(new) for refit in refits], rtol=0.03)
+    assert_allclose(fit.predict(new, average_xi=True), found.predicted)
+
+    rng, draws = np.random.default_rng(0), []
+    for refit, size in zip(refits, rng.multinomial(100_000, weights), strict=True):
+        beta = rng.multivariate_normal(refit.params, refit.cov_params(), size)
+        draws.append(stats.genextreme(-refit.xi).cdf(beta @ np.c_[np.ones(3), new].T))
+    limits = np.quantile(np.concatenate(draws), [0.025, 0.975], axis=0).T
+    assert_allclose(found.conf_int(), limits, rtol=0.04, atol=2e-4)
+    with pytest.raises(ValueError, match="different scales"):
+        fit.predict(which="linear", average_xi=True)
+
+
+def test_new_rows_never_make_one_whole_design():
+    rng = np.random.default_rng(1)
+    rows = pd.DataFrame({"g": rng.integers(150, size=150_000), "y": rng.random(150_000) < 0.4})
+    fit = FenchelYoung.from_formula("y ~ C(g)", rows.head(6000), xi=0).fit()
+    tracemalloc.start()
+    found = fit.get_prediction(rows).summary_frame()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 150 * len(rows) / 2
+    assert found.index.equals(rows.index)
+    assert_allclose(found["mean"], rows.g.map(rows.head(6000).groupby("g").y.mean()), rtol=1e-5)
