@@ -195,7 +195,7 @@ def _along_profile(fit: Fit, request: Request) -> list[tuple[float, Fit]]:
 
 
 def _given(sandwich: Sandwich, covariance: Array) -> Sandwich:
-    return replace(sandwich, given_shape=covariance, joint=None)
+    return replace(sandwich, given_shape=covariance, joint=None, joint_moves=())
 
 
 def forecast(fit: Fit, exog: Any = None, **keywords: Any) -> Forecast | Mixture:

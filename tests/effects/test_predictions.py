@@ -11,7 +11,7 @@ from scipy import stats
 from scipy.special import expit
 from statsmodels.tools.numdiff import approx_fprime
 
-from gevglm import DataError, FenchelYoung, MaximumLikelihood
+from gevglm import DataError, FenchelYoung, GevglmWarning, MaximumLikelihood
 
 
 @pytest.fixture
@@ -112,7 +112,9 @@ def test_averaging_over_the_shape_against_refits(panel):
     weights[[0, -1]] /= 2
     weights /= weights.sum()
     found = fit.get_prediction(new, average_xi=True)
-    assert_allclose(found.predicted, weights @ [refit.predict(new) for refit in refits], rtol=0.03)
+    assert_allclose(
+        found.predicted, weights @ [refit.predict(new) for refit in refits], rtol=0.005, atol=5e-5
+    )
     assert_allclose(fit.predict(new, average_xi=True), found.predicted)
 
     rng, draws = np.random.default_rng(0), []
@@ -136,3 +138,27 @@ def test_new_rows_never_make_one_whole_design():
     assert peak < 8 * 150 * len(rows) / 2
     assert found.index.equals(rows.index)
     assert_allclose(found["mean"], rows.g.map(rows.head(6000).groupby("g").y.mean()), rtol=1e-5)
+
+
+def test_rows_outside_the_fitted_range_are_flagged(panel, recwarn):
+    fit = FenchelYoung.from_formula("y ~ np.log(size) + year + kind", panel, xi=0).fit()
+    new = pd.DataFrame({"size": [2.0, 2.0, np.nan], "year": [2019, 2020, 2000], "kind": "a"})
+    assert fit.get_prediction(new).outside.tolist() == [False, True, False]
+    assert not recwarn
+    with pytest.warns(GevglmWarning, match="rows 0 and 1, size lies well outside"):
+        fit.predict(new.assign(size=[9, 9, 2]))
+    fit.remove_data()
+    assert fit.get_prediction(new).outside is None
+
+
+def test_each_contrast_has_its_own_degrees_of_freedom(panel):
+    panel["block"] = np.minimum(panel.group // 2, 13)
+    model = MaximumLikelihood.from_formula("y ~ flag", panel, link="logit")
+    fit = model.fit(cov_type="jackknife", cov_kwds={"groups": "block"})
+    # With one indicator, the intercept is the predictor at 0, with the same clusters behind it.
+    limits = expit(fit.conf_int().loc["Intercept"])
+    assert_allclose(fit.get_prediction({"flag": [0]}).conf_int()[0], limits)
+    assert_allclose(fit.response_curve("flag").loc[0, ["lower", "upper"]], limits)
+    effect = fit.marginal_effects().iloc[0]
+    assert_allclose(fit.marginal_effects(alpha=effect.pvalue).lower, 0, atol=1e-9)
+    assert (effect.upper - effect.estimate) / effect.std_err > stats.t.isf(0.025, 13)
