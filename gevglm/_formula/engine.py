@@ -183,6 +183,15 @@ def _check_contrast(code: str, contrast: Any, levels: tuple[Any, ...]) -> None:
         )
 
 
+def linear_constraint(names: Sequence[str], hypotheses: Any) -> tuple[Array, Array]:
+    """Return R and q of the hypotheses R beta = q, written as statsmodels allows."""
+    try:
+        parsed = patsy.DesignInfo(list(names)).linear_constraint(hypotheses)
+    except patsy.PatsyError as error:
+        raise ValueError(error.message) from None
+    return parsed.coefs, parsed.constants
+
+
 def treatment_labels(levels: Sequence[Any]) -> tuple[str, ...]:
     """Return the suffixes of the dummies for all levels but the first."""
     return tuple(patsy.Treatment().code_without_intercept(list(levels)).column_suffixes)

@@ -15,6 +15,7 @@ BACKTICKS = "Put a column's name in backticks if it is not a Python name: `top 5
 
 _GAP_HANDLERS = {"fillna", "combine_first", "isna", "isnull", "notna", "notnull", "isnan"}
 _GAP_HANDLERS |= {"nan_to_num", "isfinite", "ffill", "bfill", "interpolate"}
+_ELEMENTWISE = {"abs", "between", "clip", "fillna", "isna", "notna", "round", "where"}
 
 
 class StatefulCall(NamedTuple):
@@ -145,18 +146,19 @@ def declared(code: str) -> list[str]:
 
 
 def is_elementwise(code: str, names: dict[str, Any], functions: list[str]) -> bool:
-    """Whether code has only operators, NumPy's elementwise functions and the given ones."""
+    """Whether code has only operators, the usual elementwise functions and the given ones."""
 
     def known(node: ast.AST) -> bool:
-        if isinstance(node, ast.Call):
-            owner = getattr(node.func, "value", None)
-            if owner is None:
-                return _callee(node) in functions or isinstance(names.get(_callee(node)), np.ufunc)
-            is_numpy = names.get(getattr(owner, "id", "")) is np
-            return is_numpy and isinstance(getattr(np, _callee(node), None), np.ufunc)
         if isinstance(node, ast.Attribute):
-            return names.get(getattr(node.value, "id", "")) is np
-        return not isinstance(node, ast.Subscript | ast.MatMult | ast.comprehension | ast.In)
+            return names.get(getattr(node.value, "id", "")) is np or node.attr in _ELEMENTWISE
+        if not isinstance(node, ast.Call):
+            return not isinstance(node, ast.Subscript | ast.MatMult | ast.comprehension | ast.In)
+        name = _callee(node)
+        if isinstance(node.func, ast.Name):
+            return name in functions or isinstance(names.get(name), np.ufunc)
+        return (name in _ELEMENTWISE and not node.keywords) or isinstance(
+            vars(np).get(name), np.ufunc
+        )
 
     return all(map(known, ast.walk(tree_of(code))))
 
