@@ -75,6 +75,8 @@ ROWS_NOT_COUNTS = Kind(
     "Use center(), standardize() or a column of your own.",
 )
 _LOPSIDED = 30
+#: More labels than this were not typed by hand, and would take seconds to compare.
+_MOST_SPELLINGS = 50_000
 
 
 def doubts(
@@ -93,6 +95,11 @@ def doubts(
     for a, b in formula.nestings:
         if all(code in design.factors and design.factors[code].levels is None for code in (a, b)):
             yield NESTED_NUMBERS(a=a, b=b)
+    indexes = (grouping.levels for grouping in design.groupings)
+    labels = {own.name: own for index in indexes for own in getattr(index, "levels", [index])}
+    for name, levels in labels.items():
+        if levels.dtype.kind == "O" and len(levels) <= _MOST_SPELLINGS:
+            yield from label_findings(name, levels.tolist())
     for smooth in formula.smooths:
         yield from _about_smooth(smooth, formula, design)
 

@@ -138,6 +138,14 @@ def test_doubtful_smooths_are_named(frame, term, words):
     assert words in str(read(f"y ~ {term}", frame).about.findings[0])
 
 
+@pytest.mark.parametrize("right", ["x | g", "(1 | year:g) + (0 + x | g:site)"])
+def test_slips_of_typing_in_groups_are_named(frame, right):
+    (finding,) = read(
+        f"y ~ {right}", frame.assign(g=frame.g.mask(frame.x > 2, "A "))
+    ).about.findings
+    assert "'A ' / 'a'" in str(finding)
+
+
 def test_the_callers_s_wins(frame):
     sample = read("y ~ s(x)", frame, {"s": np.square})
     assert not sample.about.design.smooths
