@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,7 @@ from .._common.errors import DataError
 from .._common.findings import Kind
 from .._common.threads import numerics
 from .._links.distributions import Logistic
-from .._links.losses import FenchelYoungRows
-from .._solver.blocks import Block, Rows, Sums
-from .._solver.newton import Objective, minimize
+from .._solver.blocks import Block, MemoryRows, Rows, Sums
 from .._tuning.estimate import Estimate
 from .criteria import null_loglike, withheld
 from .fit import Fit, remembered, square_root
@@ -25,6 +24,8 @@ from .profile import profile_limits, shape_covariances
 from .shape_test import CoefficientLimits, shape_df
 
 SCALES = ("link", "log-odds", "odds")
+#: The width of a bin in log-odds near the mean risk, and the number of bins on each side.
+_BIN, _BINS = 0.02, 400
 WALD_INSTEAD = Kind(
     "intervals",
     "warning",
@@ -33,44 +34,64 @@ WALD_INSTEAD = Kind(
 )
 
 
-def _nearest_logistic(rows: Rows, found: Estimate) -> tuple[Array, Array]:
+def _binned(rows: Rows, beta: Array, centre: float, slope: float) -> Rows:
+    """Merge rows whose log-odds, on a tangent with this centre and slope, nearly agree."""
+
+    def sums(block: Block) -> Sums:
+        t = block.predictor(beta)
+        place = np.clip(np.arcsinh((t - centre) * slope) / _BIN, -_BINS, _BINS) + _BINS
+        bins, size, weight = place.astype(np.intp), 2 * _BINS + 1, block.weight
+        columns = (t, *block.x.T) if weight is None else (t * weight, *(block.x.T * weight))
+        return (np.array([np.bincount(bins, column, size) for column in (weight, *columns)]),)
+
+    (totals,) = rows.sum(sums)
+    totals = totals[:, totals[0] > 0]
+    t, x = totals[1] / totals[0], (totals[2:] / totals[0]).T
+    return MemoryRows([Block(x, 0 * t, 0 * t, t - x @ beta, totals[0])])
+
+
+def _nearest_logistic(
+    rows: Rows, found: Estimate, rate: float | None = None
+) -> tuple[Array, Array]:
     """Return (a, c) of the curve expit(a + ct) nearest to F(t), and their derivatives in beta.
 
     With B = [1, t] and p = expit(a + ct), they solve B'(F - p) = 0. So with W = p(1 - p),
     d(a, c)/d beta = (B'WB)^-1 [B' diag(f - cW) X + (0, X'(F - p))'].
+
+    Given the mean risk as `rate`, one pass over binned rows gives about four digits.
     """
     link, beta, logistic = found.distribution, found.solution.beta, Logistic()
+    typical = np.array([rate or rows.totals.event_weight / rows.totals.weight])
+    centre = link.ppf(typical)
+    centre, slope = centre[0], (link.pdf(centre) / (typical * (1 - typical)))[0]
 
-    def as_curve(block: Block) -> Block:
+    def sums(line: Array, block: Block) -> Sums:
         t = block.predictor(beta)
-        return Block(np.array([np.ones(len(t)), t]).T, link.cdf(t), block.row, count=block.weight)
+        u = (t - centre) * slope
+        (risk, density), (p, spread) = link.cdf_pdf(t), logistic.cdf_pdf(line[0] + line[1] * u)
+        gap, spread = block.weighted(risk - p), block.weighted(spread)
+        drift, tilt = block.weighted(density) - line[1] * slope * spread, spread @ u
+        moves = np.array([drift, drift * u + gap * slope]) @ block.x
+        gram = np.array([[spread.sum(), tilt], [tilt, spread @ u**2]])
+        return np.array([gap.sum(), gap @ u]), gram, moves
 
-    def regression(block: Block) -> Sums:
-        risk = np.clip(block.y, 1e-300, 1 - 1e-16)
-        weight = block.weighted(risk * (1 - risk))
-        return block.gram(weight), block.total(weight * logistic.ppf(risk))
-
-    curve = rows.map(as_curve)
-    gram, moments = curve.sum(regression)
-    if np.linalg.det(gram) <= 1e-12 * gram[0, 0] * gram.trace():
-        # All rows have one risk, so the nearest curve is the tangent there.
-        t = gram[0, 1:] / gram[0, 0]
-        risk, density = link.cdf_pdf(t)
-        slope = density / (risk * (1 - risk))
-        return np.r_[logistic.ppf(risk) - slope * t, slope], np.zeros((2, len(beta)))
-    curve.totals = rows.totals
-    objective = Objective(curve, FenchelYoungRows(logistic))
-    line = minimize(objective, np.linalg.solve(gram, moments), 100).beta
-
-    def derivatives(block: Block) -> Sums:
-        t = block.predictor(beta)
-        (risk, density), (p, spread) = link.cdf_pdf(t), logistic.cdf_pdf(line[0] + line[1] * t)
-        gap, spread = block.weighted(density - line[1] * spread), block.weighted(spread)
-        moves = [block.total(gap), block.total(gap * t + block.weighted(risk - p))]
-        return np.array([[spread.sum(), spread @ t], [spread @ t, spread @ t**2]]), np.array(moves)
-
-    gram, moves = rows.sum(derivatives)
-    return line, inverse(gram) @ moves
+    # Newton's method from the tangent, which is the answer if all rows have one risk.
+    line = np.array([logistic.ppf(typical)[0], 1.0])
+    for source in (_binned(rows, beta, centre, slope), rows)[: 1 if rate else 2]:
+        step = np.zeros(2)
+        for _ in range(200):
+            score, gram, moves = source.sum(partial(sums, line))
+            if score @ step < -0.5 * step @ gram @ step - 1e-12 * gram[0, 0]:  # it overshot
+                step = step / 2
+                line = line - step
+                continue
+            solved = np.linalg.lstsq(gram, np.column_stack([score, moves]), rcond=1e-13)[0]
+            step = solved[:, 0] / max(1.0, np.abs(solved[:, 0]).max() / 2)
+            line = line + step
+            if score @ step < (1e-7 if rate else 1e-13) * gram[0, 0]:
+                break
+    back = np.array([[1.0, -centre * slope], [0.0, slope]])
+    return back @ line, back @ solved[:, 1:]
 
 
 def _constant(rows: Rows, found: Estimate, intercept: int | None) -> Array:
@@ -88,7 +109,9 @@ def _constant(rows: Rows, found: Estimate, intercept: int | None) -> Array:
     return matrix @ constant
 
 
-def log_odds(rows: Rows, found: Estimate, intercept: int | None) -> tuple[Array, Array]:
+def log_odds(
+    rows: Rows, found: Estimate, intercept: int | None, rate: float | None = None
+) -> tuple[Array, Array]:
     """Return the coefficients of the nearest logistic curve, and their derivatives in beta.
 
     They are c beta, with a added to the intercept. `rows` are in the working basis.
@@ -97,7 +120,7 @@ def log_odds(rows: Rows, found: Estimate, intercept: int | None) -> tuple[Array,
     if isinstance(found.distribution, Logistic):
         return found.coefficients, matrix
     directions = np.column_stack([_constant(rows, found, intercept), matrix @ found.solution.beta])
-    line, moves = _nearest_logistic(rows, found)
+    line, moves = _nearest_logistic(rows, found, rate)
     values = np.where(found.layout.estimable, directions @ line, np.nan)
     return values, line[1] * matrix + directions @ moves
 
@@ -120,12 +143,18 @@ def given_shape(fit: Fit, scale: str) -> tuple[Array, Array, Array]:
 @remembered("log-odds limits")
 def _log_odds_limits(fit: Fit, alpha: float) -> CoefficientLimits:
     fit.data("The log-odds scale")
-    df = given_shape(fit, "log-odds")[2]
+    df, rows = given_shape(fit, "log-odds")[2], fit.problem.rows
+    rate = rows.totals.event_weight / rows.totals.weight
+    if fit.settings.has_effort:  # the curve is that of one unit of effort
+        (total,) = rows.sum(
+            lambda b: (b.weighted(fit.distribution.cdf(b.predictor(fit.beta))).sum(),)
+        )
+        rate = total / rows.totals.weight
 
     def given(found: Estimate, covariance: Array) -> tuple[Array, Array]:
         own, intercept = found is fit.estimate, fit.about.design.intercept
         rows = fit.work.unsolved.at(found.solution).rows
-        values, jacobian = _own_log_odds(fit) if own else log_odds(rows, found, intercept)
+        values, jacobian = _own_log_odds(fit) if own else log_odds(rows, found, intercept, rate)
         return values, square_root(quadratic_forms(jacobian, covariance))
 
     return trace(fit, given, alpha).limits(alpha, shape_df(fit), df)
@@ -140,9 +169,6 @@ def _quick_to_profile(fit: Fit) -> bool:
 def _tables_use_likelihood(fit: Fit) -> bool:
     """Bias is reduced where events are few, and there Wald's test has little power."""
     return fit.settings.bias_reduction and _quick_to_profile(fit)
-
-
-_given_shape = given_shape
 
 
 def _can_profile(fit: Fit, alpha: float) -> bool:
