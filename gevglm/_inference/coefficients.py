@@ -20,8 +20,8 @@ from .criteria import null_loglike, withheld
 from .fit import Fit, remembered, square_root
 from .likelihood import has_profile_likelihood, likelihood_limits
 from .over_shapes import trace
-from .profile import profile_limits, shape_covariances
-from .shape_test import CoefficientLimits, shape_df
+from .profile import profile_limits, shape_covariances, shape_value
+from .shape_test import CoefficientLimits, shape_df, shape_interval
 
 SCALES = ("link", "log-odds", "odds")
 #: The width of a bin in log-odds near the mean risk, and the number of bins on each side.
@@ -143,7 +143,12 @@ def given_shape(fit: Fit, scale: str) -> tuple[Array, Array, Array]:
 @remembered("log-odds limits")
 def _log_odds_limits(fit: Fit, alpha: float) -> CoefficientLimits:
     fit.data("The log-odds scale")
-    df, rows = given_shape(fit, "log-odds")[2], fit.problem.rows
+    own, rows, intercept = (
+        given_shape(fit, "log-odds"),
+        fit.problem.rows,
+        fit.about.design.intercept,
+    )
+    low, high = shape_interval(fit, alpha)
     rate = rows.totals.event_weight / rows.totals.weight
     if fit.settings.has_effort:  # the curve is that of one unit of effort
         (total,) = rows.sum(
@@ -152,12 +157,21 @@ def _log_odds_limits(fit: Fit, alpha: float) -> CoefficientLimits:
         rate = total / rows.totals.weight
 
     def given(found: Estimate, covariance: Array) -> tuple[Array, Array]:
-        own, intercept = found is fit.estimate, fit.about.design.intercept
-        rows = fit.work.unsolved.at(found.solution).rows
-        values, jacobian = _own_log_odds(fit) if own else log_odds(rows, found, intercept, rate)
+        if found is fit.estimate:
+            values, jacobian = _own_log_odds(fit)
+        elif intercept is None or low <= shape_value(found) <= high:
+            values, jacobian = log_odds(
+                fit.work.unsolved.at(found.solution).rows, found, intercept, rate
+            )
+        else:
+            # Out here only the test of zero counts, and a slope is zero on both scales or neither.
+            values, jacobian = found.coefficients, found.layout.basis.matrix
+            errors = square_root(quadratic_forms(jacobian, covariance))
+            values[intercept], errors[intercept] = own[0][intercept], own[1][intercept]
+            return values, errors
         return values, square_root(quadratic_forms(jacobian, covariance))
 
-    return trace(fit, given, alpha).limits(alpha, shape_df(fit), df)
+    return trace(fit, given, alpha).limits(alpha, shape_df(fit), own[2])
 
 
 def _quick_to_profile(fit: Fit) -> bool:

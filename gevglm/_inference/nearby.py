@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from datetime import date
 from functools import cached_property
 from itertools import chain
 from numbers import Integral, Real
@@ -16,7 +15,7 @@ from .._common.arguments import one_of
 from .._common.arrays import Array, gram
 from .._common.errors import DataError
 from .._common.findings import Kind
-from .._formula.columns import check_has_order, codes_of, is_labels, numbers
+from .._formula.columns import codes_of, numbers, time_order
 from .covariance_kinds import (
     Dependence,
     Keys,
@@ -231,11 +230,7 @@ def _lag_weights(request: Request) -> Array:
 def _periods(request: Request) -> Array:
     """Count periods and whole numbers as they are, so that gaps are gaps; rank any others."""
     ((name, time),) = request.keys("time", 1)
-    if is_labels(time) and all(isinstance(level, pd.Period) for level in time.cat.categories):
-        time = pd.Series(pd.PeriodIndex(time.cat.categories).asi8[time.cat.codes])
-    elif is_labels(time) and all(isinstance(level, date) for level in time.cat.categories):
-        time = time.astype(object)
-    check_has_order(name, time)
+    time = time_order(name, time)
     if time.dtype.kind not in "if" or not (time == time.round()).all():
         return codes_of(time)
     steps = (time - time.min()).to_numpy(dtype=np.int64)

@@ -106,7 +106,7 @@ def search_mixture(
         return [(1.0, found)]
     problem = search.solver.problem
     if test is None:
-        best = search.estimate() if settings.xi_criterion else _shape(found)
+        best = search.estimate() if settings.xi_criterion else shape_value(found)
         test = ShapeTest(search, problem, Recipe(), best)
         test.weights_effect = test.variances(best).design_effect
     if test.flat:
@@ -131,7 +131,7 @@ def search_mixture(
     return kept or [(1.0, found)]
 
 
-def _shape(found: Estimate) -> float:
+def shape_value(found: Estimate) -> float:
     return (shape_of(found.distribution) or (np.nan,))[0]
 
 
@@ -148,7 +148,7 @@ def shape_covariances(fit: Fit) -> list[Array]:
     """Return the covariance in the working basis of each fit in `shape_mixture`."""
     if len(mixture := shape_mixture(fit)) == 1:
         return [fit.sandwich.given_shape]
-    return fit.rows.each(lambda member: refit(fit, _shape(member[1]))[1], mixture)
+    return fit.rows.each(lambda member: refit(fit, shape_value(member[1]))[1], mixture)
 
 
 @remembered("profile table")
