@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -105,7 +106,7 @@ class Mixture:
         parts = [(weight, part.on_plain_link()) for weight, part in self.parts]
         spreads = [part.reach(alpha) / normal for _, part in parts]
 
-        def area_below(risk: Array) -> Array:
+        def area_below(risk: Array) -> Any:
             return sum(
                 weight * ndtr((part.link.ppf(risk) - part.t) / spread)  # type: ignore[union-attr]
                 for (weight, part), spread in zip(parts, spreads, strict=True)

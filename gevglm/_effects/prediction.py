@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -159,7 +160,7 @@ def _by_row(
 
 
 def _predicted(fit: Fit, request: Request, mixture: Sequence[tuple[float, Estimate]]) -> Any:
-    def measure(rows: NewRows) -> Array:
+    def measure(rows: NewRows) -> Any:
         if request.linear:
             return _linear_predictor(fit.estimate, rows)
         return sum(w * probability(e.link(rows), _linear_predictor(e, rows)) for w, e in mixture)
@@ -206,15 +207,10 @@ def forecast(fit: Fit, exog: Any = None, **keywords: Any) -> Forecast | Mixture:
         return np.array([_with_errors(each, rows, request.linear) for _, each in fits])
 
     found, rows, outside = _by_row(fit, request, measure)
-    parts = [
-        (
-            weight,
-            Forecast(
-                None if request.linear else each.estimate.link(rows), *own, rows.index, outside
-            ),
-        )
-        for (weight, each), own in zip(fits, found, strict=True)
-    ]
+    parts = []
+    for (weight, each), (t, error, df) in zip(fits, found, strict=True):
+        link = None if request.linear else each.estimate.link(rows)
+        parts.append((weight, Forecast(link, t, error, df, rows.index, outside)))
     return Mixture(parts) if len(parts) > 1 else parts[0][1]
 
 
@@ -239,10 +235,11 @@ def _with_errors(fit: Fit, rows: NewRows, linear: bool) -> list[Array]:
     t, terms = _linear_predictor(fit.estimate, rows), fit.estimate.solution.terms
     by_shape, by_variance = _moves(fit, rows, t, linear)
     gradients = np.column_stack([fit.estimate.layout.basis.apply(rows.x), by_shape])
-    gradients, added = with_terms(
-        fit, gradients, by_variance, lambda m: terms.groups.times(rows, m)
-    )
-    of_levels = 0.0 if rows.codes is None else terms.row_variance(rows)
+    added = of_levels = np.zeros(len(t))
+    if terms is not None and terms.groups.sizes:
+        through_levels = partial(terms.groups.times, rows)
+        gradients, added = with_terms(fit, gradients, by_variance, through_levels)
+        of_levels = terms.row_variance(rows)
     error = np.where(np.isfinite(t), standard_errors(fit, gradients, added, of_levels), np.nan)
     return [t, error, fit.degrees_of_freedom(gradients)]
 

@@ -67,11 +67,10 @@ class Scenario:
                 f"Risks are averaged over the random effects of {listing(sorted(idle))}, so its "
                 "level makes no difference. To use the fitted effects, pass random=True."
             )
-        for role, name in self.curve.conditions.items():
-            if name in setting:
-                rows = replace(
-                    rows, **{"offset" if role == "offset" else "effort": self._values(name)}
-                )
+        if (name := self.curve.conditions.get("offset")) and name in setting:
+            rows = replace(rows, offset=self._values(name))
+        if (name := self.curve.conditions.get("exposure")) and name in setting:
+            rows = replace(rows, effort=self._values(name))
         if not setting.keys().isdisjoint([*design.grouping_variables, *slope_variables(design)]):
             moved = {name: as_column(v, name, len(self.weight)) for name, v in setting.items()}
             codes, loadings = design.grouped({**self.variables, **moved}, len(self.weight))
@@ -117,8 +116,8 @@ class Scenario:
         return self._settled(self.curve.density(self._rows, self._predictor[1]))
 
     def by_cell(self, values: Array) -> Array | float:
-        cells = self.curve.cells
-        return np.bincount(self.part.cell, values * self.weight, cells) if cells else 0.0
+        cell, size = self.part.cell, self.curve.cells
+        return np.bincount(cell, values * self.weight, size) if cell is not None and size else 0.0
 
     def total(self, local: Local) -> Quantity:
         """Return the weighted sum of a number over the rows."""
@@ -244,7 +243,8 @@ def averages(fit: Fit, measure: Callable[[Scenario], list[Quantity]], case: Case
     sample = fit.data("Computing effects")
     sample.check_unchanged()
     cells = fit.choice.cells if units_absorbed(fit) else None
-    curve = Curve.of(fit, 0 if cells is None else fit.choice.recipe.dependence.size)
+    dependence = fit.choice.recipe.dependence
+    curve = Curve.of(fit, dependence.size if dependence and cells else 0)
 
     def sums(part: Part, variables: Columns) -> Sums:
         scenario = _scenario(curve, part, variables, case)

@@ -30,10 +30,13 @@ def difference_step(values: Array, low: float, high: float) -> Array:
     return np.minimum(step, 1e-5 * values) if low > 0 else step + 0 * values
 
 
-def _is_polynomial(factor: Factor) -> bool:
+def _plainly_smooth(factor: Factor) -> bool:
+    """Whether the syntax tree holds only sums, products, whole powers and smooth transforms."""
+    calls = {"I", "Q", "center", "standardize", "poly"} - factor.expression.namespace.keys()
+
     def allowed(node: ast.AST) -> bool:
         if isinstance(node, ast.Call):
-            return isinstance(node.func, ast.Name) and node.func.id in ("I", "Q")
+            return isinstance(node.func, ast.Name) and node.func.id in calls
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
             return isinstance(node.right, ast.Constant) and isinstance(node.right.value, int)
         return isinstance(node, (*_ARITHMETIC, ast.BinOp, ast.Sub, ast.Mult, ast.Pow))
@@ -56,11 +59,12 @@ def in_doubt(design: Design, name: str) -> list[list[Coding]]:
         for piece in term.pieces
     ]
     distinct = {tuple((c.factor, c.labels) for c in product): product for product in products}
-    return [p for p in distinct.values() if not all(_is_polynomial(factors[c.factor]) for c in p)]
+    return [p for p in distinct.values() if not all(_plainly_smooth(factors[c.factor]) for c in p)]
 
 
-def has_slope(design: Design, name: str, low: float, high: float, variables: Columns) -> bool:
-    """Whether the columns are continuous from `low` to `high`, with a finite slope in every row."""
+def has_slope(design: Design, name: str, ends: tuple[float, ...], variables: Columns) -> bool:
+    """Whether the columns are continuous between the ends, with a finite slope in every row."""
+    low, high = ends
     for product in in_doubt(design, name):
         factors = [design.factors[coding.factor] for coding in product]
         others = [*{column for f in factors for column in f.expression.columns} - {name}]

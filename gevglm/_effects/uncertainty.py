@@ -21,15 +21,15 @@ COLUMNS = ["estimate", "std_err", "pvalue", "lower", "upper"]
 class Quantity:
     """A number with its derivatives. Quantities add and scale as their numbers do."""
 
-    value: float
+    value: Any
     gradient: Array  # in the design's coefficients
-    by_shape: float
+    by_shape: Any
     by_level: Array  # in the groups' effects
     by_variance: Array  # in each random term's variance
     #: Each cell's share of an average's deviations, w (value in the row - average) / Σ w.
     by_cell: Array | float = 0.0
     #: Rows with a risk of 0 or 1 by separation; they cancel in a difference that keeps them so.
-    separated: int = 0
+    separated: Any = 0
 
     def __add__(self, other: "Quantity") -> "Quantity":
         return Quantity(
@@ -118,8 +118,9 @@ def standard_errors(
     variance `between` the clusters' own averages stands in, but for no less than independent rows
     would give: that is all there is for a single row or cluster.
     """
-    if units_absorbed(fit) and fit.estimate.layout.absorbed is None:
-        of_levels = of_levels + quadratic_forms(gradients[:, :-1], fit.sandwich.unseen)
+    unseen = fit.sandwich.unseen
+    if unseen is not None and fit.estimate.layout.absorbed is None and units_absorbed(fit):
+        of_levels = of_levels + quadratic_forms(gradients[:, :-1], unseen)
     return square_root(fit.delta_error(gradients) ** 2 + added + np.maximum(between, of_levels))
 
 
@@ -134,7 +135,8 @@ def estimates(fit: Fit, quantities: Sequence[Quantity]) -> pd.DataFrame:
     value, by_design, by_shape, by_level, by_variance, by_cell, separated = map(np.array, parts)
     gradients = np.column_stack([fit.estimate.layout.basis.apply(by_design), by_shape])
     gradients, added = with_terms(fit, gradients, by_variance, by_level.dot)
-    terms, of_levels, between = fit.estimate.solution.terms, 0.0, 0.0
+    terms = fit.estimate.solution.terms
+    of_levels = between = np.zeros(len(value))
     if terms is not None and by_level.any():
         of_levels = terms.level_variance(by_level := np.nan_to_num(by_level))
         if fit.choice.cells is not None and terms.groups.absorbs:

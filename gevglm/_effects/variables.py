@@ -38,7 +38,7 @@ class Variable:
     def grid(self, points: int) -> list[Any]:
         """Return the levels, or else some points over the range."""
         spread = self.is_number and self.kind != "binary"
-        return np.linspace(*self.values, points).tolist() if spread else list(self.values)
+        return list(np.linspace(self.values[0], self.values[1], points) if spread else self.values)
 
 
 def _survey(column: pd.Series) -> Survey:
@@ -93,7 +93,7 @@ def model_variables(fit: Fit) -> dict[str, Variable]:
     doubtful = [v for v in found.values() if v.has_slope and in_doubt(design, v.name)]
 
     def without_slope(_: Part, columns: Columns) -> Sums:
-        return ([v for v in doubtful if not has_slope(design, v.name, *v.values, columns)],)
+        return ([v for v in doubtful if not has_slope(design, v.name, v.values, columns)],)
 
     for variable in sample.sum(without_slope)[0] if doubtful else ():
         kind = "binary" if variable.kind == "binary" else "stepped"

@@ -122,7 +122,8 @@ def test_averaging_over_the_shape_against_refits(panel):
         beta = rng.multivariate_normal(refit.params, refit.cov_params(), size)
         draws.append(stats.genextreme(-refit.xi).cdf(beta @ np.c_[np.ones(3), new].T))
     limits = np.quantile(np.concatenate(draws), [0.025, 0.975], axis=0).T
-    assert_allclose(found.conf_int(), limits, rtol=0.04, atol=2e-4)
+    # The product joins fits at eight shapes, which shows in the far tail.
+    assert_allclose(found.conf_int(), limits, rtol=0.03, atol=5e-4)
     with pytest.raises(ValueError, match="different scales"):
         fit.predict(which="linear", average_xi=True)
 
