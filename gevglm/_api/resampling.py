@@ -1,22 +1,23 @@
 """The results of a bootstrap and of a cross-validation."""
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._common.alerts import warn
-from .._common.arguments import checked_alpha
-from .._common.errors import DataError
-from .._data.new_rows import read_outcomes
 from .._fitting.comparison import logit_twin
+from .._formula.design import Design
 from .._inference.fit import Fit
+from .._report.tables.options import presented
 from .._report.tables.resampling import bootstrap_table, validation_tables
 from .._report.writers.summary import Summary
-from .._resampling.bootstrap import Draws, bootstrap
+from .._resampling.bootstrap import Draws, bootstrap, percentile_table
+from .._resampling.evaluation import NewSample, evaluate, held_out_threshold
 from .._resampling.folds import Scheme
-from .._resampling.held_out import HeldOut, Threshold
+from .._resampling.held_out import Threshold
 from .._resampling.validation import Validation, cross_validate
 from .._saving.files import Saveable
 from .outputs import Printable
@@ -30,11 +31,15 @@ class Bootstrap(Printable, Saveable):
     Standard errors and limits use the remaining draws; the summary counts them.
     """
 
-    _saved = ("_draws", "_estimates", "_names", "_label", "_shape_estimated")
+    _saved = ("_draws", "_estimates", "_names", "_label", "_shape_estimated", "_designs")
+    _designs: tuple[Design, ...] = ()
 
     def __init__(self, draws: Draws, fit: Fit) -> None:
-        self._draws, self._label, self._names = draws, fit.label, fit.about.design.names
-        self._estimates = np.r_[fit.estimate.coefficients, np.nan if fit.xi is None else fit.xi]
+        design = fit.about.design
+        self._draws, self._label, self._designs = draws, fit.label, (design,)
+        self._names = list(compress(design.names, design.ordinary))
+        coefficients = fit.estimate.coefficients[design.ordinary]
+        self._estimates = np.r_[coefficients, np.nan if fit.xi is None else fit.xi]
         self._shape_estimated = fit.shape_estimated
 
     @property
@@ -68,26 +73,29 @@ class Bootstrap(Printable, Saveable):
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return percentile limits, in columns 0 and 1."""
-        return _percentiles(self.params, alpha)
+        return self.coefficients("link", alpha)[["lower", "upper"]].set_axis([0, 1], axis=1)
 
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """Return estimates, standard errors, limits and the count of failed draws."""
-        shown = len(self._names) + self._shape_estimated
-        draws = pd.DataFrame(self._draws.values, columns=[*self._names, "ξ"]).iloc[:, :shown]
-        estimates = pd.Series(self._estimates[:shown], draws.columns)
-        frame = pd.concat(
-            [estimates, draws.std(), _percentiles(draws, alpha), draws.count()], axis=1
+    def coefficients(self, scale: str = "link", alpha: float = 0.05) -> pd.DataFrame:
+        """Return ``estimate``, ``std_err``, percentile ``lower`` and ``upper``, and ``draws``.
+
+        `scale` is as in `Results.coefficients`. Each draw has its own ξ, if that was estimated.
+        """
+        return percentile_table(self._draws, self._estimates, self._names, scale, alpha).iloc[:-1]
+
+    def summary(self, alpha: float = 0.05, *, scale: str = "link", **options: Any) -> Summary:
+        """Return `coefficients`, any estimated ξ and the count of failed draws.
+
+        `title`, `labels` and `notes` are as in `gevglm.table`.
+        """
+        frame = percentile_table(self._draws, self._estimates, self._names, scale, alpha)
+        shown = bootstrap_table(
+            self._draws, frame, self._label, self._shape_estimated, scale, alpha
         )
-        return Summary([bootstrap_table(self._draws, frame, self._label, alpha)])
-
-
-def _percentiles(draws: pd.DataFrame, alpha: float) -> pd.DataFrame:
-    tail = checked_alpha(alpha) / 2
-    return draws.quantile([tail, 1 - tail]).T.set_axis([0, 1], axis=1)
+        return presented([shown], self._designs, **options)
 
 
 class CrossValidation(Printable, Saveable):
-    """Out-of-fold predictions and their scores; from ``cross_validate``.
+    """Held-out predictions and their scores; from ``cross_validate`` or ``evaluate``.
 
     Scores are pooled over the folds, on the rows that every fit could predict.
     """
@@ -103,8 +111,9 @@ class CrossValidation(Printable, Saveable):
 
         The columns are ``brier``, ``stratified_brier`` (the mean of the two outcomes' Brier
         scores), ``log_score``, ``roc_auc``, ``pr_auc`` (average precision),
-        ``calibration_intercept``, ``calibration_slope``, and ``impossible``, the number of
-        outcomes that were given probability zero.
+        ``calibration_intercept``, ``calibration_slope``, ``impossible`` (the number of outcomes
+        that were given probability zero) and ``tss``, the true skill statistic: sensitivity plus
+        specificity less 1, at the threshold that is best for these rows.
         """
         return self._validation.scores.copy()
 
@@ -128,14 +137,22 @@ class CrossValidation(Printable, Saveable):
         """For each fit and fold: its sizes, held-out events, chosen ξ and ridge, any failure."""
         return self._validation.folds.copy()
 
+    @property
+    def fold(self) -> pd.Series:
+        """The fold that holds each row out, from 1; missing if none or several do."""
+        return pd.Series(self._validation.fold, self.predictions.index, "Int64", "fold")
+
     def f_thresholds(self, beta: float = 1.0) -> dict[str, Threshold]:
         """Return, for each fit, the cut with the best F-measure on the held-out rows."""
         held_out, probabilities = self._validation.held_out, self._validation.probabilities
         return {name: held_out.best_threshold(p, beta) for name, p in probabilities.items()}
 
-    def summary(self) -> Summary:
-        """Return the scores and the paired differences."""
-        return Summary(validation_tables(self._validation))
+    def summary(self, **options: Any) -> Summary:
+        """Return the scores and the paired differences.
+
+        `title`, `labels` and `notes` are as in `gevglm.table`.
+        """
+        return presented(validation_tables(self._validation), (), **options)
 
 
 class Validatable:
@@ -151,7 +168,11 @@ class Validatable:
         groups: Any = None,
         coords: Any = None,
         block_size: float | None = None,
+        distance: str | None = None,
         time: Any = None,
+        first_test: Any = None,
+        horizon: int | None = None,
+        average_xi: bool = False,
         seed: int | None = 0,
         n_jobs: int | None = None,
         progress: bool = True,
@@ -162,18 +183,30 @@ class Validatable:
 
         Parameters
         ----------
-        cv : int, scikit-learn splitter, or pairs of positions
-            The number of folds, which are stratified by outcome. Positions count the rows
-            that the fit used.
+        cv : int, scikit-learn splitter, column, or list of (train, test) pairs
+            The number of folds, which are stratified by outcome; or each row's fold, as labels or
+            a column's name, where booleans mark one test set. Pairs hold masks or positions. All
+            may refer to the rows of the data, or to those that remain without missing values.
         groups : column or False, optional
             Keep each group in one fold. By default, a fit's own clusters if it has one way of them.
             With several columns, each combination of their values is a group.
         coords : two columns, optional
-            Keep each square of the map in one fold.
+            Keep each square of the map in one fold. Longitudes may cross the date line.
         block_size : float, optional
-            The squares' side, in the units of `coords`; by default a tenth of the map's length.
+            The squares' side; by default a tenth of the map's length.
+        distance : {"planar", "spherical"}, optional
+            `block_size` is in the units of `coords`, or in kilometres on the globe. For columns
+            named like latitude and longitude the default is degrees, with a warning, unless that
+            would leave fewer squares than folds.
         time : column, optional
             Train on earlier periods and test on the next ones.
+        first_test : optional
+            The value of `time` at which testing starts. It decides the number of folds.
+        horizon : int, optional
+            The periods that each fold tests, before they join the training rows. Periods are the
+            values of `time` that occur. By default 1 with `first_test`, else an equal share.
+        average_xi : bool
+            Average each prediction over the shapes that the training rows allow.
         seed : int
         n_jobs : int, optional
             As in joblib. The numbers do not depend on it.
@@ -183,10 +216,56 @@ class Validatable:
         -------
         CrossValidation
         """
-        scheme = Scheme(cv, groups, coords, block_size, time, seed)
-        validation = cross_validate(self._fits_to_validate(), scheme, n_jobs, progress)
-        warn(validation.findings)
-        return CrossValidation(validation)
+        scheme = Scheme(
+            cv, groups, coords, block_size, time, seed, distance, first_test, horizon, average_xi
+        )
+        return _announced(cross_validate(self._fits_to_validate(), scheme, n_jobs, progress))
+
+    def evaluate(
+        self,
+        test: Any,
+        endog: Any = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        freq_weights: Any = None,
+        sample_weights: Any = None,
+        prevalence: float | None = None,
+        groups: Any = None,
+        average_xi: bool = False,
+    ) -> CrossValidation:
+        """Score the fits as they stand on new rows, as `cross_validate` scores its folds.
+
+        A single fit that has its rows is joined by the logit of the same model.
+
+        Parameters
+        ----------
+        test : frame or array
+            Rows that the fits have not seen. Those with a missing value are left out.
+        endog : column or values, optional
+            Their outcomes; by default the formula's response in `test`.
+        offset, exposure, freq_weights, sample_weights : column or values, optional
+            Those that the model had by name are read from `test`.
+        prevalence : float, optional
+            The population's event rate, if the test rows are a case-control sample.
+        groups : column or False, optional
+            Clusters for the standard errors; by default the fit's own column, if `test` has it.
+        average_xi : bool
+            As in `Results.predict`.
+
+        Returns
+        -------
+        CrossValidation
+        """
+        rows = NewSample(
+            test, endog, offset, exposure, freq_weights, sample_weights, prevalence, groups
+        )
+        return _announced(evaluate(self._fits_to_validate(), rows, average_xi))
+
+
+def _announced(validation: Validation) -> CrossValidation:
+    warn(validation.findings)
+    return CrossValidation(validation)
 
 
 class Refits(Validatable, Predictions):
@@ -214,14 +293,11 @@ class Refits(Validatable, Predictions):
             As in joblib. The numbers do not depend on it.
         progress : bool
         """
-        found = bootstrap(self._fit, draws, groups, seed, n_jobs, progress)
-        warn(found.findings)
-        return Bootstrap(found, self._fit)
+        return Bootstrap(bootstrap(self._fit, draws, groups, seed, n_jobs, progress), self._fit)
 
     def _fits_to_validate(self) -> Mapping[str, Fit]:
         fit = self._fit
-        fit.in_memory("Cross-validation")
-        twin = fit if fit.is_logit else logit_twin(fit)
+        twin = fit if fit.is_logit or fit.sample is None else logit_twin(fit)
         return {twin.label: twin, fit.label: fit}
 
     def f_threshold(
@@ -230,6 +306,7 @@ class Refits(Validatable, Predictions):
         endog: Any = None,
         *,
         offset: Any = None,
+        exposure: Any = None,
         beta: float = 1.0,
         **validation: Any,
     ) -> Threshold:
@@ -241,20 +318,15 @@ class Refits(Validatable, Predictions):
             Rows that the fit has not seen. Without them, out-of-fold predictions are used.
         endog : column or values, optional
             Their outcomes; by default the response's column in `exog`.
-        offset : values, optional
-            Their offset, as in `predict`.
+        offset, exposure : values, optional
+            Theirs, as in `predict`.
         beta : float
             The weight of recall against precision.
         **validation
             Arguments of `cross_validate`, when there is no `exog`.
         """
-        if exog is None and endog is None and offset is None:
+        if all(given is None for given in (exog, endog, offset, exposure)):
             return self.cross_validate(**validation).f_thresholds(beta)[self._fit.label]
         if validation or exog is None:
             raise ValueError("Give either held-out rows as exog, or arguments of cross_validate.")
-        if self._fit.about.sampling_weights:
-            raise DataError("Held-out rows carry no sampling weights; leave exog out to use them.")
-        p = np.asarray(self.predict(exog, offset=offset))
-        y = read_outcomes(self._fit.about, exog, endog)
-        known = ~np.isnan(p + y)
-        return HeldOut(y[known], np.ones(known.sum())).best_threshold(p[known], beta)
+        return held_out_threshold(self._fit, NewSample(exog, endog, offset, exposure), beta)

@@ -12,7 +12,7 @@ from .._data.source import as_frame
 from .._data.weights import Extras
 from .._fitting.options import FitOptions
 from .._fitting.steps import completed, fit_model
-from .._formula.expression import Formula
+from .._formula.formula import Formula
 from .._formula.limits import design_bytes_allowed
 from .._formula.subsets import MAX_SUBSETS, all_subsets
 from .._inference.fit import Fit

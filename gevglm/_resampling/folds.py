@@ -1,28 +1,64 @@
-"""Ways to split rows for cross-validation."""
+"""From the arguments of ``cross_validate`` to training and held-out rows."""
 
 import warnings
-from dataclasses import dataclass
-from numbers import Integral, Real
+from dataclasses import dataclass, field, fields
+from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .._common.arguments import checked_seed, whole_number
-from .._common.arrays import Array, combined_codes
+from .._common.arrays import Array
 from .._common.errors import DataError
-from .._common.words import listing
+from .._common.findings import Finding, Kind
+from .._common.words import plural, shown
 from .._data.sample import MemorySample
-from .._formula.columns import check_has_order, codes_of, numbers
+from .._formula.columns import codes_of, is_labels, time_order
 from .._inference.fit import Fit
+from .._solver.blocks import Block
+from .draws import Portion
 from .grouping import resampling_groups
+from .splits.dealing import deal_groups, deal_rows, label_ranks, observations
+from .splits.ready import Splits, ready_splits, splits_of
+from .splits.squares import map_squares
 
-_BLOCKS_ACROSS = 10
+_NEEDS = {"block_size": "coords", "distance": "coords", "first_test": "time", "horizon": "time"}
+
+NO_EFFECT = Kind("arguments", "warning", "{name}= has no effect, because {reason}.")
+SPLITS_DEPENDENT = Kind(
+    "folds",
+    "note",
+    "The fits are {covariance}, but the folds split dependent rows.",
+    "That flatters the scores: give groups=, coords= or time=.",
+)
+GROUPS_IGNORED = Kind(
+    "folds",
+    "warning",
+    "The folds {how} do not keep the groups ({groups}) whole, so they split dependent rows. The "
+    "groups serve only the standard errors.",
+    "Give cv a number of folds or a splitter such as GroupKFold, or set groups=False.",
+)
+_TIME_DECIDES = Kind(
+    "folds", "note", "Time alone makes the folds; {groups} serves only the standard errors."
+)
+_ROWS_WHOLE = Kind(
+    "folds",
+    "note",
+    "The observations of a row are held out together, so scores differ from those of expanded "
+    "rows.",
+    "A number of folds with groups=False deals them one by one.",
+)
+_ROWS_EXPANDED = Kind(
+    "folds",
+    "note",
+    "The observations of a row are dealt one by one, as if the rows were expanded.",
+    "If they depend on each other, give groups= or fit with cov_type='quasi'.",
+)
 
 
 @dataclass(frozen=True)
 class Scheme:
-    """The arguments of ``cross_validate`` that choose the folds."""
+    """The arguments of ``cross_validate`` that decide its numbers."""
 
     cv: Any = 10
     groups: Any = None
@@ -30,108 +66,163 @@ class Scheme:
     block_size: Any = None
     time: Any = None
     seed: Any = 0
+    distance: Any = None
+    first_test: Any = None
+    horizon: Any = None
+    average_xi: Any = False
+
+    @property
+    def given(self) -> list[str]:
+        """The names of the arguments that are not at their defaults."""
+        values = {f.name: (getattr(self, f.name), f.default) for f in fields(self)}
+        return [
+            name
+            for name, (value, default) in values.items()
+            if not (value is default or (np.isscalar(value) and value == default))
+        ]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Folds:
-    #: Positions of the training and of the held-out rows.
-    splits: list[tuple[Array, Array]]
-    #: The group or block of each row, by which standard errors are clustered.
-    units: Array | None
-    description: str
-    #: Whether dependent rows are kept on one side of each split.
-    blocked: bool
+    #: Positions of the training and of the held-out rows or, with `origin`, observations.
+    splits: Splits
+    how: str
+    findings: list[Finding] = field(default_factory=list)
+    #: The block's row of each observation, where rows are dealt as if they were expanded.
+    origin: Array | None = None
+    #: The group or square of each row, by which standard errors are clustered.
+    units: Array | None = None
+
+    @property
+    def description(self) -> str:
+        return f"{plural(len(self.splits), 'fold')} {self.how}"
+
+    def portion(self, block: Block, positions: Array) -> Portion:
+        """Find one side of a split in the block, where a grouped row is two rows."""
+        if self.origin is None:
+            return Portion(np.flatnonzero(np.isin(block.row, positions)))
+        rows, taken = np.unique(self.origin[positions], return_counts=True)
+        return Portion(rows, taken * (block.counted(1 / np.bincount(self.origin)))[rows])
 
 
-def _blocks(sample: MemorySample, coords: Any, size: Any) -> tuple[Array, str]:
-    keys = sample.keys(coords, "coords")
-    if len(keys) != 2:
-        raise ValueError(f"coords must be two columns; got {len(keys)}.")
-    points = np.column_stack([numbers(values, name) for name, values in keys])
-    points = points - points.min(axis=0)
-    if size is None:
-        size = float(points.max()) * (1 + 1e-9) / _BLOCKS_ACROSS
-    if not isinstance(size, Real) or not 0 < float(size) < np.inf:
-        raise ValueError(f"block_size must be a positive, finite length, not {size!r}.")
-    places = [codes_of(pd.Series(column)) for column in np.floor(points / float(size)).T]
-    side = f"{float(f'{size:.3g}'):,.10g}"
-    name = f"squares of side {side} in {listing(name for name, _ in keys)}"
-    return combined_codes(np.column_stack(places)), name
-
-
-def _forward(sample: MemorySample, time: Any, count: int) -> tuple[list[Any], str]:
-    from sklearn.model_selection import TimeSeriesSplit
-
-    keys = sample.keys(time, "time")
+def _forward(sample: MemorySample, scheme: Scheme) -> Folds:
+    """Train on all earlier periods and test on the next ones, again and again."""
+    keys = sample.keys(scheme.time, "time")
     if len(keys) != 1:
         raise ValueError(f"time must be one column; got {len(keys)}.")
-    ((name, values),) = keys
-    check_has_order(name, values)
-    period = codes_of(values)
-    if period.max() < count:
-        raise DataError(
-            f"{count} folds forward in time need {count + 1} different values of {name}."
-        )
-    splits = TimeSeriesSplit(count).split(np.arange(period.max() + 1))
-    return [[np.flatnonzero(np.isin(period, part)) for part in split] for split in splits], name
+    ((name, time),) = keys
+    period, count = codes_of(time_order(name, time)), whole_number("cv", scheme.cv, 1)
+    values = time.iloc[np.unique(period, return_index=True)[1]]
+    periods, findings = len(values), []
+    horizon = None if scheme.horizon is None else whole_number("horizon", scheme.horizon, 1)
+    if scheme.first_test is None:
+        horizon = horizon or max(periods // (count + 1), 1)
+        first = periods - count * horizon
+        if first < 1:
+            raise DataError(
+                f"{count} folds forward in time need {count * horizon + 1} different values of "
+                f"{name}, and there are {periods}. Lower cv, or give first_test=."
+            )
+    else:
+        span = f"{name}, which runs from {shown(values.iloc[0])} to {shown(values.iloc[-1])}"
+        try:
+            if is_labels(values):
+                first = [*map(str, values)].index(str(scheme.first_test))
+            else:
+                first = periods - int((values >= scheme.first_test).sum())
+        except (TypeError, ValueError):
+            raise DataError(f"first_test={scheme.first_test!r} is no value of {span}.") from None
+        if not 0 < first < periods:
+            raise DataError(f"first_test must leave rows before and after it in {span}.")
+        if "cv" in scheme.given:
+            findings.append(NO_EFFECT(name="cv", reason="first_test and horizon make the folds"))
+    horizon = horizon or 1
+    splits = [
+        (np.flatnonzero(period < start), np.flatnonzero((period - start) // horizon == 0))
+        for start in range(first, periods, horizon)
+    ]
+    how = f"forward in {name}"
+    if scheme.first_test is not None or scheme.horizon is not None:
+        how += f" from {shown(values.iloc[first])}, {plural(horizon, 'period')} each"
+    return Folds(splits, how, findings)
 
 
-def _dealt(count: int, seed: int, has_event: Array, groups: Array | None) -> list[Any]:
-    from sklearn.model_selection import KFold, StratifiedGroupKFold, StratifiedKFold
-
-    units = len(has_event) if groups is None else int(groups.max()) + 1
-    if units < count:
-        kind = "rows" if groups is None else "groups or blocks"
-        raise DataError(f"{count} folds need as many {kind}, and there are only {units}. Lower cv.")
-    splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
-    if np.bincount(has_event).max() < count:
-        splitter, has_event = (KFold, has_event) if groups is None else (splitter, 0 * has_event)
-    with warnings.catch_warnings():
-        # Folds without events are reported with the results.
-        warnings.filterwarnings("ignore", "The least populated class")
-        return list(
-            splitter(count, shuffle=True, random_state=seed).split(has_event, has_event, groups)
-        )
+def _dealt(sample: MemorySample, scheme: Scheme, groups: Array | None, name: str) -> Folds:
+    count, seed = whole_number("cv", scheme.cv, 2), checked_seed(scheme.seed)
+    part, ranks = sample.part, label_ranks(sample.source.index)
+    block, how = part.block(), f"stratified by outcome, seed {seed}"
+    if groups is not None:
+        fold = deal_groups(block, groups, ranks, count, seed)
+        return Folds(splits_of(fold), f"by {name}, seed {seed}")
+    # A row too light to reach every fold stays whole, and so has one fold and one prediction.
+    if part.count is None or part.count.max() < (2 if scheme.groups is False else count):
+        return Folds(splits_of(deal_rows((part.y > 0).astype(int), ranks, count, seed)), how)
+    origin = observations(block)
+    fold = deal_rows(block.y[origin].astype(int), ranks[block.row[origin]], count, seed)
+    return Folds(splits_of(fold), how, [_ROWS_EXPANDED()], origin)
 
 
-def _checked(splits: Any, rows: int) -> list[tuple[Array, Array]]:
-    checked = [(np.arange(rows)[train], np.arange(rows)[test]) for train, test in splits]
-    if any(np.intersect1d(train, test).size for train, test in checked):
+def _brought(sample: MemorySample, cv: Any, groups: Array | None) -> Folds:
+    if _is_splitter(cv):
+        with warnings.catch_warnings():
+            # Whether the groups stayed whole is seen from the splits.
+            warnings.filterwarnings("ignore", "The groups parameter is ignored")
+            pairs = cv.split(sample.part.x, (sample.part.y > 0).astype(int), groups)
+            rows = np.arange(sample.about.rows)
+            folds = Folds([(rows[a], rows[b]) for a, b in pairs], f"from {type(cv).__name__}")
+    else:
+        folds = Folds(*ready_splits(sample, cv))
+    if any(np.intersect1d(train, test).size for train, test in folds.splits):
         raise ValueError("A fold holds out rows that it also trains on.")
-    if not any(len(test) for _, test in checked):
+    if not any(len(test) for _, test in folds.splits):
         raise ValueError("cv holds out no rows.")
-    return checked
+    return folds
+
+
+def _is_splitter(cv: Any) -> bool:
+    return hasattr(cv, "split") and not isinstance(cv, str) and not hasattr(cv, "test_fold")
+
+
+def _check(scheme: Scheme) -> None:
+    given = scheme.given
+    if "coords" in given and (
+        "time" in given or ("groups" in given and scheme.groups is not False)
+    ):
+        raise ValueError("coords makes the groups itself, so give neither groups nor time with it.")
+    for name, needed in _NEEDS.items():
+        if name in given and needed not in given:
+            raise ValueError(f"{name} needs {needed}=.")
+    if "time" in given and not isinstance(scheme.cv, Real):
+        raise ValueError("time= needs a number of folds as cv.")
 
 
 def make_folds(fit: Fit, scheme: Scheme) -> Folds:
-    sample = fit.in_memory("Cross-validation")
-    cv, rows, has_event = scheme.cv, fit.about.rows, (sample.part.y > 0).astype(int)
-    given_groups = scheme.groups is not None and scheme.groups is not False
-    if scheme.coords is not None and (given_groups or scheme.time is not None):
-        raise ValueError("coords makes the groups itself, so give neither groups nor time with it.")
-    if scheme.block_size is not None and scheme.coords is None:
-        raise ValueError("block_size needs coords=.")
+    _check(scheme)
+    sample, cv, findings = fit.in_memory("Cross-validation"), scheme.cv, []
+    counted, timed = isinstance(cv, Real), scheme.time is not None
+    groups, name = resampling_groups(fit, sample, scheme.groups)
     if scheme.coords is not None:
-        groups, name = _blocks(sample, scheme.coords, scheme.block_size)
+        least = whole_number("cv", cv, 2) if counted else 2
+        squares = map_squares(sample, scheme.coords, scheme.block_size, scheme.distance, least)
+        groups, name, findings = squares.codes, squares.name, squares.findings
+    asked = groups is not None and bool({"groups", "coords"} & set(scheme.given))
+    if timed:
+        folds = _forward(sample, scheme)
+        findings += [_TIME_DECIDES(groups=name)] * asked
     else:
-        groups, name = resampling_groups(fit, sample, scheme.groups)  # type: ignore[assignment]
-    blocked = groups is not None or scheme.time is not None
-    if isinstance(cv, Integral | float | str):
-        count, seed = whole_number("cv", cv, 2), checked_seed(scheme.seed)
-        if scheme.time is not None:
-            splits, name = _forward(sample, scheme.time, count)
-            how = f"forward in {name}"
-        else:
-            splits = _dealt(count, seed, has_event, groups)
-            how = "stratified by outcome" if groups is None else f"by {name}"
-            how += f", seed {seed}"
-        return Folds(_checked(splits, rows), groups, f"{count} folds {how}", blocked)
-    if scheme.time is not None:
-        raise ValueError("time= needs a number of folds as cv.")
-    if hasattr(cv, "split"):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The groups parameter is ignored")
-            splits, how = list(cv.split(sample.part.x, has_event, groups)), type(cv).__name__
+        folds = _dealt(sample, scheme, groups, name) if counted else _brought(sample, cv, groups)
+    if "seed" in scheme.given and (timed or not counted):
+        findings.append(NO_EFFECT(name="seed", reason=f"the folds are {folds.how}"))
+    if groups is None:
+        parted = fit.choice.dependent and not timed and (counted or _is_splitter(cv))
     else:
-        splits, how = list(cv), "the given splits"
-    return Folds(_checked(splits, rows), groups, f"{len(splits)} folds from {how}", True)
+        parted = not timed and any(np.isin(groups[b], groups[a]).any() for a, b in folds.splits)
+    if parted and groups is not None and (asked or _is_splitter(cv)):
+        findings.append(GROUPS_IGNORED(how=folds.how, groups=name))
+    elif parted and fit.choice.dependent:
+        findings.append(SPLITS_DEPENDENT(covariance=fit.choice.description))
+    heavy = sample.part.count is not None and sample.part.count.max() > 1
+    if heavy and groups is None and folds.origin is None and not timed:
+        findings.append(_ROWS_WHOLE())
+    folds.findings, folds.units = [*findings, *folds.findings], groups
+    return folds

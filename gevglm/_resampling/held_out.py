@@ -9,12 +9,12 @@ from .._common.arrays import Array
 from .._common.errors import DataError
 from .._links.distributions import Logistic
 from .._solver.blocks import Block
-from .._tuning.estimate import Settings
 from .._tuning.scores import ROW_SCORES
+from .._tuning.settings import Settings
 from .draws import refit
 
 #: Whether a larger value of each score that can rank fits is the better.
-LARGER_IS_BETTER = {**dict.fromkeys(ROW_SCORES, False), "roc_auc": True, "pr_auc": True}
+LARGER_IS_BETTER = dict.fromkeys(ROW_SCORES, False) | {"roc_auc": True, "pr_auc": True, "tss": True}
 PAIRED_SCORES = (*ROW_SCORES, "roc_auc")
 _CLIP = 1e-6
 
@@ -117,13 +117,24 @@ class HeldOut:
         precision, recall, cuts = precision_recall_curve(self.y, p, sample_weight=self.weight)
         return precision[:-1], recall[:-1], cuts
 
+    def true_skill(self, p: Array) -> float:
+        """Return sensitivity + specificity - 1 (Allouche et al. 2006) at the best threshold."""
+        from sklearn.metrics import roc_curve
+
+        false_alarms, hits, _ = roc_curve(self.y, p, sample_weight=self.weight)
+        return float(np.max(hits - false_alarms))
+
     def scores(self, p: Array) -> dict[str, float]:
         from sklearn.metrics import average_precision_score
 
         scores = {name: self.score(name, p)[0] for name in PAIRED_SCORES}
         scores["pr_auc"] = average_precision_score(self.y, p, sample_weight=self.weight)
         scores["calibration_intercept"], scores["calibration_slope"] = self.calibration(p)
-        scores["impossible"] = int(np.count_nonzero(p == 1 - self.y))
+        wrong = p == 1 - self.y
+        scores["impossible"] = int(
+            np.ceil((wrong if self.count is None else self.count[wrong]).sum())
+        )
+        scores["tss"] = self.true_skill(p)
         return scores
 
     def best_threshold(self, p: Array, beta: float) -> Threshold:

@@ -1,7 +1,7 @@
 """Rank formulas crossed with estimators."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,17 +13,23 @@ from .._common.arrays import Array
 from .._common.errors import DataError
 from .._common.findings import Finding, Kind, merged
 from .._common.threads import numerics
+from .._common.words import listing
 from .._data.sample import MemorySample
 from .._fitting.comparison import DEFAULT_ESTIMATORS, estimator_names
 from .._fitting.options import FitOptions
-from .._inference.criteria import criterion_unit, statistic_or_nan, withheld
+from .._inference.criteria import (
+    criterion_unit,
+    statistic_or_nan,
+    withheld,
+)
 from .._inference.fit import Fit
 from .candidates import Candidate, crossed, fit_candidates
-from .folds import Scheme
+from .folds import NO_EFFECT, Scheme
 from .held_out import LARGER_IS_BETTER
+from .information import check_comparable, information
 from .validation import Validation, cross_validate
 
-LIKELIHOOD_CRITERIA = ("aic", "aicc", "bic")
+LIKELIHOOD_CRITERIA = ("aic", "aicc", "bic", "qaicc")
 CRITERIA = (*LIKELIHOOD_CRITERIA, "gic", *LARGER_IS_BETTER)
 
 _NO_LIKELIHOOD = Kind(
@@ -54,6 +60,12 @@ class Ranking:
     table: pd.DataFrame
     validation: Validation | None
     findings: tuple[Finding, ...]
+    #: What the QAICc divides each deviance by.
+    dispersion: float | None = None
+
+    @property
+    def average_xi(self) -> bool:
+        return self.validation is not None and self.validation.average_xi
 
 
 def leaders(ranking: Ranking) -> dict[str, Fit]:
@@ -66,19 +78,19 @@ def leaders(ranking: Ranking) -> dict[str, Fit]:
 
 
 def _check_criterion(criterion: str, candidates: list[Candidate], scheme: Scheme) -> None:
-    folding = (scheme.groups, scheme.coords, scheme.block_size, scheme.time)
-    asks_for_folds = any(given is not None for given in folding) or not np.array_equal(
-        scheme.cv, 10
-    )
-    if asks_for_folds and criterion not in LARGER_IS_BETTER:
+    folding = [name for name in scheme.given if name != "seed"]
+    if folding and criterion not in LARGER_IS_BETTER:
         raise ValueError(
-            f"cv, groups, coords and time make folds, which criterion={criterion!r} does not use. "
-            "Take a cross-validated score such as 'brier', or call cross_validate on the selection."
+            f"{listing(folding)} would shape a cross-validation, which criterion={criterion!r} "
+            "does not use. Take a cross-validated score such as 'brier', or call cross_validate on "
+            "the selection."
         )
+    if criterion not in LARGER_IS_BETTER:
+        check_comparable([c.sample.about.design for c in candidates], criterion)
     if criterion not in LIKELIHOOD_CRITERIA:
         return
     for candidate in candidates:
-        if reason := withheld(candidate.sample.about, candidate.settings, criterion):
+        if reason := withheld(candidate.sample.about, candidate.settings, "aic"):
             raise ValueError(
                 f"criterion={criterion!r} cannot rank {candidate.estimator}: {reason}. Use 'gic', "
                 "or a cross-validated score such as 'brier'."
@@ -114,6 +126,16 @@ def _ranked(
     return table.sort_values("delta", kind="stable")
 
 
+def _described(candidate: Candidate, fit: Fit | None) -> dict[str, Any]:
+    return {
+        "model": candidate.model,
+        "estimator": candidate.estimator,
+        "parameters": fit.parameters if fit else np.nan,
+        "xi": fit.xi if fit and fit.xi is not None else np.nan,
+        "llf": statistic_or_nan(fit, "llf") if fit else np.nan,
+    }
+
+
 def select(
     models: Mapping[str, MemorySample],
     estimators: Any,
@@ -129,6 +151,8 @@ def select(
     if estimators is None and criterion in LIKELIHOOD_CRITERIA:
         estimators = [name for name in DEFAULT_ESTIMATORS if name != "GEV-FY"]
         findings.append(_NO_LIKELIHOOD(criterion=criterion))
+    if options.cov_type is None:
+        options = replace(options, cov_type="quasi" if criterion == "qaicc" else "HC0")
     names = estimator_names(DEFAULT_ESTIMATORS if estimators is None else estimators)
     candidates = crossed(models, names, xi, reflect, options)
     _check_criterion(criterion, candidates, scheme)
@@ -141,26 +165,20 @@ def select(
     if unranked := [c.label for c in candidates if c.label not in sound]:
         findings.append(_UNRANKED(labels=unranked))
 
-    validation = None
+    if "seed" in scheme.given and criterion not in LARGER_IS_BETTER:
+        findings.append(NO_EFFECT(name="seed", reason=f"criterion={criterion!r} makes no folds"))
+
+    rows = [_described(c, fits.get(c.label)) for c in candidates]
+    table = pd.DataFrame(rows, [candidate.label for candidate in candidates])
+    validation = dispersion = None
     if criterion in LARGER_IS_BETTER:
         validation = cross_validate(sound, scheme, n_jobs, progress)
-        values: Mapping[str, float] = validation.scores[criterion]
+        table[criterion] = validation.scores[criterion]
         findings += validation.findings
     else:
-        values = {label: statistic_or_nan(fit, criterion) for label, fit in sound.items()}
-
-    def row(candidate: Candidate) -> dict[str, object]:
-        fit = fits.get(candidate.label)
-        return {
-            "model": candidate.model,
-            "estimator": candidate.estimator,
-            "parameters": fit.parameters if fit else np.nan,
-            "xi": fit.xi if fit and fit.xi is not None else np.nan,
-            "llf": statistic_or_nan(fit, "llf") if fit else np.nan,
-            criterion: values.get(candidate.label, np.nan),
-        }
-
-    table = pd.DataFrame(map(row, candidates), [candidate.label for candidate in candidates])
+        found, dispersion, notes = information(sound, criterion)
+        table[list(found)] = found.combine_first(table)[list(found)]
+        findings += notes
     unit = criterion_unit(sound.values()) if criterion == "gic" else 1.0
     with numerics():
         table = _ranked(table, criterion, validation, unit)
@@ -170,4 +188,4 @@ def select(
         findings.append(_INFINITE(criterion=criterion, labels=infinite))
     warn(findings)
     ordered = {label: fits[label] for label in table.index if label in fits}
-    return Ranking(criterion, ordered, table, validation, tuple(findings))
+    return Ranking(criterion, ordered, table, validation, tuple(findings), dispersion)

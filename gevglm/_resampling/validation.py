@@ -1,21 +1,27 @@
 """Cross-validation of several fits on the same folds."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .._common.arguments import flag
 from .._common.arrays import Array
 from .._common.errors import DataError
 from .._common.findings import Finding, Kind, merged
 from .._common.threads import numerics
+from .._common.words import named_rows
 from .._inference.fit import Fit
-from .draws import FoldFit, fold_fit
-from .folds import Folds, Scheme, make_folds
+from .._inference.profile import search_mixture
+from .._solver.blocks import Block
+from .draws import FoldFit, Portion, fold_fit
+from .folds import GROUPS_IGNORED, SPLITS_DEPENDENT, Scheme
+from .grouping import groupings_of, spelt
 from .held_out import PAIRED_SCORES, HeldOut
 from .parallel import run_tasks
+from .unseen import folds_for_groupings
 
 _NO_FIT = Kind(
     "folds",
@@ -36,17 +42,14 @@ _IMPOSSIBLE = Kind(
     "The held-out outcome had probability zero in {rows}.",
     "That makes the log score infinite.",
 )
+_NOTHING_TO_AVERAGE = Kind(
+    "arguments", "note", "No fit estimates ξ, so there is none to average the predictions over."
+)
 _NO_EVENTS = Kind(
     "folds",
     "note",
     "No events are held out in {count:count fold} ({folds:list}).",
     "Scores are pooled over folds, so they stand.",
-)
-SPLITS_DEPENDENT = Kind(
-    "folds",
-    "note",
-    "The fits are {covariance}, but the folds split dependent rows.",
-    "That flatters the scores: give groups=, coords= or time=.",
 )
 
 
@@ -66,6 +69,16 @@ class Validation:
     #: A row for each fit and fold.
     folds: pd.DataFrame
     findings: tuple[Finding, ...]
+    #: The fold that holds each row out, from 1; NaN if none or several do.
+    fold: Array | None = None
+    #: Whether the rows are a test set, predicted by the fits as they stand.
+    new_rows: bool = False
+    average_xi: bool = False
+
+    @property
+    def splits_dependent(self) -> bool:
+        """Whether rows that depend on each other were on both sides of a split."""
+        return any(f.kind in (SPLITS_DEPENDENT, GROUPS_IGNORED) for f in self.findings)
 
 
 def baselines_of(fits: Mapping[str, Fit]) -> dict[str, str]:
@@ -81,22 +94,14 @@ def baselines_of(fits: Mapping[str, Fit]) -> dict[str, str]:
     return baselines
 
 
-def _fit_findings(found: list[FoldFit], rows: Array, y: Array, named: Any) -> Iterator[Finding]:
+def _fold_findings(
+    found: Sequence[FoldFit], rows: Array, named: Callable[[Array], str]
+) -> Iterator[Finding]:
     if failed := [f"fold {k + 1} ({fold.failure})" for k, fold in enumerate(found) if fold.failure]:
         yield _NO_FIT(folds=failed)
-    p = np.concatenate([fold.probability for fold in found])
-    fitted = np.concatenate([np.full(len(fold.probability), not fold.failure) for fold in found])
-    if (unknown := np.isnan(p) & fitted).any():
+    unknown = np.concatenate([np.isnan(fold.probability) & (not fold.failure) for fold in found])
+    if unknown.any():
         yield _NO_PREDICTION(rows=named(rows[unknown]))
-    if (impossible := p == 1 - y).any():
-        yield _IMPOSSIBLE(rows=named(rows[impossible]))
-
-
-def _fold_findings(lead: Fit, folds: Folds, events: list[float]) -> Iterator[Finding]:
-    if empty := [str(k + 1) for k, count in enumerate(events) if not count]:
-        yield _NO_EVENTS(count=len(empty), folds=empty)
-    if lead.choice.dependent and not folds.blocked:
-        yield SPLITS_DEPENDENT(covariance=lead.choice.description)
 
 
 def _differences(held_out: HeldOut, p: Mapping[str, Array], baselines: dict[str, str]) -> Any:
@@ -110,62 +115,109 @@ def _differences(held_out: HeldOut, p: Mapping[str, Array], baselines: dict[str,
     return table
 
 
-def cross_validate(
-    fits: Mapping[str, Fit], scheme: Scheme, n_jobs: int | None, progress: bool
+def scored(
+    fits: Mapping[str, Fit],
+    found: Mapping[str, Sequence[FoldFit]],
+    base: Block,
+    tests: Sequence[Portion],
+    sizes: Sequence[tuple[int, int]],
+    index: pd.Index,
+    units: Array | None,
+    description: str,
+    findings: Sequence[Finding],
 ) -> Validation:
-    lead = next(iter(fits.values()))
-    folds, sample = make_folds(lead, scheme), lead.in_memory("Cross-validation")
-    index, base = sample.source.index, sample.part.block()
-    samples = [fit.in_memory("Cross-validation") for fit in fits.values()]
-    if not all(other.source.index.equals(index) for other in samples):
-        raise DataError("To share folds, the fits must have their rows in the same order.")
-    # A grouped row is two rows of the block, which stay together.
-    splits = [[np.flatnonzero(np.isin(base.row, part)) for part in s] for s in folds.splits]
-    cell = None if folds.units is None else folds.units[base.row]
-    blocks = [other.part.block().replace(cell=cell) for other in samples]
-    tasks = [
-        (block, train, test, fit.settings)
-        for block, fit in zip(blocks, fits.values(), strict=True)
-        for train, test in splits
-    ]
-    done = iter(run_tasks(fold_fit, tasks, n_jobs, "Cross-validation", progress))
-    found = {name: [next(done) for _ in splits] for name in fits}
+    """Score the predictions `found` for the portions `tests` of `base`, pooled over them.
 
-    tested = base.take(np.concatenate([test for _, test in splits]))
+    `index` labels the rows, and `sizes` counts those trained on and held out in each fold.
+    """
+
+    def named(rows: Array) -> str:
+        return named_rows(index[pd.unique(rows)])
+
+    counts = None if tests[0].count is None else np.concatenate([test.count for test in tests])
+    tested = Portion(np.concatenate([test.rows for test in tests]), counts).of(base)
+    number = np.repeat(np.arange(len(tests)), [len(test.rows) for test in tests])
     p = {name: np.concatenate([fold.probability for fold in found[name]]) for name in fits}
-    events = [float(base.counted(base.y)[test].sum()) for _, test in splits]
-    by_fit = {n: list(_fit_findings(found[n], tested.row, tested.y, sample.named)) for n in fits}
-    findings = (*merged(by_fit), *_fold_findings(lead, folds, events))
+    by_fit = {name: list(_fold_findings(found[name], tested.row, named)) for name in fits}
+    for name, values in p.items():
+        if (impossible := values == 1 - tested.y).any():
+            by_fit[name].append(_IMPOSSIBLE(rows=named(tested.row[impossible])))
+    findings = [*merged(by_fit), *findings]
+    events = np.bincount(number, tested.counted(tested.y), len(tests))
+    if empty := [str(k + 1) for k in np.flatnonzero(events == 0)]:
+        findings.append(_NO_EVENTS(count=len(empty), folds=empty))
+
     common = ~np.isnan(np.sum(list(p.values()), axis=0))
-    scored = tested.take(common)
-    if len(np.unique(scored.y)) < 2:
-        raise DataError(" ".join(["Too few rows can be scored.", *(f.message for f in findings)]))
-    units = None if folds.units is None else folds.units[scored.row]
-    if units is None and len(tested.y) > len(np.unique(np.concatenate([t for _, t in splits]))):
-        units = scored.row  # repeated splits hold a row out more than once
-    held_out = HeldOut(scored.y, scored.weighted(np.ones(len(scored.y))), units, scored.count)
+    kept = tested.take(common)
+    if len(np.unique(kept.y)) < 2:
+        lack = "Too few rows can be scored: those with a prediction lack one of the two outcomes."
+        raise DataError(" ".join([lack, *(f.message for f in findings if f.level == "warning")]))
+    weight = kept.weighted(np.ones(len(kept.y)))
+    held_out = HeldOut(kept.y, weight, None if units is None else units[kept.row], kept.count)
     probabilities = {name: values[common] for name, values in p.items()}
     baselines = baselines_of(fits)
     with numerics():
         scores = pd.DataFrame([held_out.scores(v) for v in probabilities.values()], list(fits))
         differences = _differences(held_out, probabilities, baselines)
+
+    by_row = pd.Series(number + 1).groupby(tested.row)
+    fold = by_row.min().where(by_row.nunique() == 1).reindex(range(len(index)))
     means = pd.DataFrame(p).groupby(tested.row).mean().reindex(range(len(index)))
     by_fold = pd.DataFrame(
         [
-            (name, k + 1, len(train), len(test), events[k], fold.xi, fold.ridge, fold.failure)
+            (name, k + 1, *sizes[k], events[k], own.xi, own.ridge, own.failure)
             for name in fits
-            for k, (fold, (train, test)) in enumerate(zip(found[name], folds.splits, strict=True))
+            for k, own in enumerate(found[name])
         ],
         columns=["fit", "fold", "train", "test", "events", "xi", "ridge", "failure"],
-    ).set_index(["fit", "fold"])
+    )
     return Validation(
-        folds.description,
+        description,
         held_out,
         probabilities,
         scores.rename_axis("fit"),
         differences,
         baselines,
         means.set_axis(index),
-        by_fold,
-        findings,
+        by_fold.set_index(["fit", "fold"]),
+        tuple(findings),
+        fold.to_numpy(dtype=float),
     )
+
+
+def averaging(fits: Mapping[str, Fit], average_xi: Any) -> tuple[bool, list[Finding]]:
+    """Say whether predictions are averaged over the shape, or why the request changes nothing."""
+    if not flag("average_xi", average_xi):
+        return False, []
+    if any(fit.shape_estimated for fit in fits.values()):
+        return True, []
+    return False, [_NOTHING_TO_AVERAGE()]
+
+
+def cross_validate(
+    fits: Mapping[str, Fit], scheme: Scheme, n_jobs: int | None, progress: bool
+) -> Validation:
+    lead = next(iter(fits.values()))
+    samples = [fit.in_memory("Cross-validation") for fit in fits.values()]
+    index, base = samples[0].source.index, samples[0].part.block()
+    if not all(other.source.index.equals(index) for other in samples):
+        raise DataError("To share folds, the fits must have their rows in the same order.")
+    average, findings = averaging(fits, scheme.average_xi)
+    groupings = {spelt(g): (g, codes) for sample in samples for g, codes in groupings_of(sample)}
+    folds = folds_for_groupings(lead, scheme, list(groupings.values()))
+    portions = [[folds.portion(base, side) for side in split] for split in folds.splits]
+    tasks = [
+        (block, train, test, fit.settings, search_mixture if average else None)
+        for fit, sample in zip(fits.values(), samples, strict=True)
+        for block in [sample.part.block(folds.units)]
+        for train, test in portions
+    ]
+    done = iter(run_tasks(fold_fit, tasks, n_jobs, "Cross-validation", progress))
+    found = {name: [next(done) for _ in portions] for name in fits}
+    units, held = folds.units, np.concatenate([test for _, test in folds.splits])
+    if units is None and len(held) > len(np.unique(held)):
+        units = np.arange(len(index))  # repeated splits hold a row out more than once
+    tests, sizes = [test for _, test in portions], [(len(a), len(b)) for a, b in folds.splits]
+    findings += folds.findings
+    validation = scored(fits, found, base, tests, sizes, index, units, folds.description, findings)
+    return replace(validation, average_xi=average)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gevglm import FenchelYoung, GevglmWarning
+from gevglm import FenchelYoung, GevglmWarning, MaximumLikelihood
 
 FORMULA = "y ~ x + flag"
 
@@ -57,3 +57,29 @@ def test_progress_bar(panel, capsys):
     assert not capsys.readouterr().err
     results.bootstrap(3)
     assert "Bootstrap" in capsys.readouterr().err
+
+
+def test_each_draw_has_its_own_log_odds(panel):
+    results = FenchelYoung.from_formula(FORMULA, panel).fit(
+        cov_type="jackknife", cov_kwds={"groups": "group"}
+    )
+    draws, refits = results.bootstrap(2, seed=5), []
+    for number in range(2):
+        rows = panel.set_index("group").loc[
+            np.random.default_rng([5, number]).integers(50, size=50)
+        ]
+        refits.append(FenchelYoung.from_formula(FORMULA, rows).fit().coefficients("log-odds"))
+    found = draws.coefficients("log-odds")
+    assert_allclose(found.estimate, results.coefficients("log-odds").estimate)
+    assert_allclose(found.std_err, np.std([r.estimate for r in refits], axis=0, ddof=1), rtol=1e-3)
+    assert_allclose(draws.coefficients("odds").upper, np.exp(found.upper))
+    assert "Flagged" in str(draws.summary(scale="odds", labels={"flag": "Flagged"}))
+
+
+def test_prior_correction_is_made_again_in_each_draw_of_clusters(panel):
+    def fit(rows):
+        options = {"link": "logit", "prevalence": 0.01, "case_control": "prior"}
+        return MaximumLikelihood.from_formula(FORMULA, rows, **options).fit()
+
+    rows = panel.set_index("group").loc[np.random.default_rng([5, 0]).integers(50, size=50)]
+    assert_allclose(fit(panel).bootstrap(2, groups="group", seed=5).params.loc[0], fit(rows).params)

@@ -1,7 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
 import gevglm
 from gevglm import DataError, GevglmWarning, MaximumLikelihood
@@ -89,3 +92,78 @@ def test_the_summary_says_what_a_ranking_leaves_out(panel):
     assert "independent" not in said(criterion="gic", **clustered) + said(xi=0)
     assert "xi = 1.00 is on the edge" in said(xi_bounds=(1, 1.2))
     assert "edge" not in said(xi=1.5)
+
+
+def test_qaicc_takes_one_dispersion_from_the_largest_model():
+    rng = np.random.default_rng(5)
+    pots = pd.DataFrame({"dose": rng.uniform(0, 3, 40), "noise": rng.normal(size=40)})
+    pots["dead"] = rng.binomial(60, expit(-2 + 0.6 * pots.dose + rng.normal(0, 0.7, 40)))
+    pots["alive"] = 60 - pots.dead
+    formulas = {side: f"dead + alive ~ {side}" for side in ("1", "dose", "dose + noise")}
+    peers = [smf.glm(f, pots, family=sm.families.Binomial()).fit() for f in formulas.values()]
+    dispersion, k = peers[2].pearson_chi2 / peers[2].df_resid, np.array([2, 3, 4])
+    by_hand = [-2 * peer.llf / dispersion for peer in peers] + 2 * k + 2 * k * (k + 1) / (39 - k)
+    chosen = gevglm.select(formulas, pots, criterion="qaicc", estimators="Logit")
+    assert_allclose(chosen.table.set_index("model").delta[list(formulas)], by_hand - by_hand.min())
+    assert f"{dispersion:.3g}" in str(chosen) and chosen.best.cov_type == "quasi"
+    assert chosen.cross_validate(4).fold.notna().all()
+
+
+def test_averages_include_the_variation_between_models(panel):
+    formulas = ["y ~ x", "y ~ x + effort", "y ~ x * effort + kind", "y ~ effort:x + x"]
+    chosen = gevglm.select(formulas, panel, xi=0.2, criterion="aic")
+    weights, fits = chosen.table.weight.to_numpy(), list(chosen.results.values())
+
+    def by_hand(pairs):
+        values, errors = np.array(pairs).T
+        mean = weights @ values
+        return mean, np.sqrt(weights @ (errors**2 + (values - mean) ** 2))
+
+    def has(fit, variable):
+        return variable in fit.model.formula
+
+    new = panel.iloc[[7]]
+    each = [fit.get_prediction(new).summary_frame().iloc[0] for fit in fits]
+    risk = chosen.get_prediction(new).summary_frame().iloc[0]
+    assert_allclose(risk.iloc[:2], by_hand([own.iloc[:2] for own in each]))
+    assert risk.mean_ci_lower < chosen.predict(new).item() < risk.mean_ci_upper
+    slopes = [
+        f.marginal_effects("effort").iloc[0, :2] if has(f, "effort") else (0, 0) for f in fits
+    ]
+    found = chosen.marginal_effects().loc["effort"]
+    assert_allclose(found.iloc[:2], by_hand(slopes))
+    assert_allclose(found.upper, found.estimate + 1.959964 * found.std_err)
+    change, at = {"x": (0, 1)}, {"kind": "c"}
+    moves = [
+        f.first_difference(change, at=at if has(f, "kind") else None).iloc[0, :2] for f in fits
+    ]
+    assert_allclose(chosen.first_difference(change, at=at).iloc[0, :2], by_hand(moves))
+    joint = weights @ [has(fit, "*") or has(fit, ":") for fit in fits]
+    assert_allclose(chosen.importance.filter(like=":"), [joint])
+    assert_allclose(chosen.importance[["x", "kind"]], [1, weights @ [has(f, "kind") for f in fits]])
+
+
+def test_a_factor_is_not_averaged_with_a_slope(panel):
+    chosen = gevglm.select(["y ~ copies", "y ~ C(copies)"], panel, estimators="Logit")
+    with pytest.raises(DataError, match="as a factor and as a number"):
+        chosen.marginal_effects()
+    assert chosen.first_difference({"copies": (1, 3)}).std_err.item() > 0
+
+
+def test_exposure_equals_a_log_offset_under_cloglog(panel):
+    panel["log_size"] = np.log(panel["size"])
+
+    def numbers(**effort):
+        chosen = gevglm.select(
+            ["y ~ x", "y ~ flag"],
+            panel,
+            estimators="Cloglog",
+            criterion="log_score",
+            cv=2,
+            **effort,
+        )
+        best, new = chosen.best, panel.iloc[:300]
+        cuts = best.f_threshold(new).threshold, best.bootstrap(3, seed=0).bse.iloc[1]
+        return np.r_[chosen.table.log_score, chosen.predict(new), cuts]
+
+    assert_allclose(numbers(exposure="size"), numbers(offset="log_size"), rtol=1e-6)

@@ -148,3 +148,12 @@ def test_the_threshold_is_the_best_on_held_out_rows(beta, panel):
     assert_allclose([found.f_measure, measures[found.threshold]], max(measures.values()))
     out_of_fold = results.cross_validate(3).predictions["GEV-FY"]
     assert results.f_threshold(beta=beta, cv=3).threshold in set(out_of_fold)
+
+
+def test_each_fold_averages_over_its_own_shapes(panel):
+    late = panel.year >= 2010
+    found = gevglm.compare("y ~ x + flag", panel).cross_validate(late, average_xi=True)
+    for name, refit in gevglm.compare("y ~ x + flag", panel[~late]).results.items():
+        expected = refit.predict(panel[late], average_xi=True)
+        assert_allclose(found.predictions[name][late], expected, rtol=1e-4)
+    assert not np.allclose(expected, refit.predict(panel[late]), rtol=1e-3)

@@ -18,25 +18,27 @@ _SHORT = {
     "log_score": "Log score",
     "roc_auc": "ROC-AUC",
     "pr_auc": "PR-AUC",
+    "tss": "TSS",
     "calibration_intercept": "Cal. int.",
     "calibration_slope": "Cal. slope",
 }
 
 
-def bootstrap_table(draws: Draws, frame: pd.DataFrame, label: str, alpha: float) -> Table:
-    """Show a frame with the estimate, the standard error, the limits and the draws used."""
+def bootstrap_table(
+    draws: Draws, frame: pd.DataFrame, label: str, shape_estimated: bool, scale: str, alpha: float
+) -> Table:
+    """Show a `percentile_table`."""
     rows = [
         [name, number(b, 4) or "omitted", number(error, 4), interval(lower, upper), count(used)]
         for name, b, error, lower, upper, used in frame.itertuples()
     ]
     failed = sum(draws.failures.values())
-    notes = [
-        f"{len(draws.values):,} draws of {draws.description}, seed {draws.seed}; "
-        f"{failed:,} failed.",
-        *finding_notes(draws.findings),
-    ]
-    header = ["", "estimate", "std err", f"{level(alpha)} percentile", "draws"]
-    return Table(f"Bootstrap: {label}", header, [Section(rows)], notes)
+    said = f"{len(draws.values):,} draws of {draws.description}, seed {draws.seed}; "
+    said += f"{failed:,} failed." + " Each draw estimates its own ξ." * shape_estimated
+    heading = {"log-odds": "log-odds", "odds": "odds ratio"}.get(scale.lower(), "estimate")
+    header = ["", heading, "std err", f"{level(alpha)} percentile", "draws"]
+    sections = [Section(rows if shape_estimated else rows[:-1])]
+    return Table(f"Bootstrap: {label}", header, sections, [said, *finding_notes(draws.findings)])
 
 
 def _score_cell(name: str, value: float) -> str:
@@ -44,19 +46,21 @@ def _score_cell(name: str, value: float) -> str:
 
 
 def validation_tables(validation: Validation) -> list[Table]:
-    held_out, scores = validation.held_out, validation.scores[list(_SHORT)]
+    held_out, scores = validation.held_out, validation.scores.filter(list(_SHORT))
     rows = [
         [fit, *(_score_cell(name, value) for name, value in own.items())]
         for fit, own in scores.iterrows()
     ]
+    said = f"{validation.description}; {count(held_out.observations)} held-out predictions."
+    said += " Any tuning is repeated inside each fold." * (not validation.new_rows)
     notes = [
-        f"{validation.description}; {count(held_out.observations)} held-out predictions. Any "
-        "tuning is repeated inside each fold.",
-        "Lower is better for the first three scores and higher for the areas. A calibrated fit "
-        "has intercept 0 and slope 1.",
+        said + " Predictions are averaged over ξ." * validation.average_xi,
+        "Lower is better for the first three scores, and higher for the areas and for TSS, the "
+        "true skill statistic at its best threshold. A calibrated fit has intercept 0 and slope 1.",
         *finding_notes(validation.findings),
     ]
-    tables = [Table("Cross-validated scores", ["", *_SHORT.values()], [Section(rows)], notes)]
+    title = "Scores on new rows" if validation.new_rows else "Cross-validated scores"
+    tables = [Table(title, ["", *(_SHORT[name] for name in scores)], [Section(rows)], notes)]
     paired = []
     for fit, baseline in validation.baselines.items():
         own = validation.differences.loc[fit]
@@ -101,7 +105,7 @@ def selection_table(ranking: Ranking, top: int | None = 20) -> Table:
             "the least held-out Brier score, so they need not follow the ranks."
         )
     if criterion in LIKELIHOOD_CRITERIA and lead.choice.dependent:
-        notes.append(f"The {name} takes the rows as independent; criterion='gic' does not.")
+        notes.append(f"The {name} takes the rows as independent; the GIC does not.")
     listed = [ranking.fits[label] for label in table.index[:top] if label in ranking.fits]
     if edges := sorted({fixed(fit.xi or 0.0, 2) for fit in listed if at_a_bound(fit)}):
         notes.append(f"ξ = {' or '.join(edges)} is on the edge of the search range.")

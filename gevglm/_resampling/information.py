@@ -1,0 +1,109 @@
+"""Information criteria that put the candidates of a selection on one footing."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from .._common.errors import DataError
+from .._common.findings import Finding, Kind
+from .._formula.design import Design
+from .._inference.criteria import (
+    dispersion_rows,
+    marginal_aic,
+    pearson_dispersion,
+    statistic_or_nan,
+)
+from .._inference.fit import Fit, marginal_rank
+
+_DISPERSION = Kind(
+    "selection",
+    "note",
+    "The QAICc takes the dispersion of the largest candidate, {dispersion:.3g} in {label:shown}, "
+    "and counts it as one parameter beyond k.",
+)
+_UNDERDISPERSED = Kind(
+    "selection",
+    "note",
+    "The dispersion of the largest candidate, {label:shown}, is {dispersion:.3g}, so the QAICc "
+    "takes 1.",
+    "criterion='aicc' serves as well.",
+)
+_SINGLE_TRIALS = Kind(
+    "selection",
+    "warning",
+    "Outcomes of 0 or 1 cannot show overdispersion, so the QAICc's dispersion means little.",
+    "For dependent rows, use criterion='gic' with clusters.",
+)
+_MARGINAL = Kind(
+    "selection",
+    "note",
+    "Some candidates have random terms, so every likelihood here has its random effects and "
+    "smooths integrated out, and k counts one for each such term's variance.",
+)
+
+
+def _common_dispersion(fits: Mapping[str, Fit]) -> tuple[float, list[Finding]]:
+    """Take one dispersion from the largest model, and at least 1 (Burnham and Anderson 2002)."""
+    label = max(fits, key=lambda n: (fits[n].parameters, statistic_or_nan(fits[n], "llf")))
+    found = pearson_dispersion(fits[label])
+    if not np.isfinite(found):
+        raise DataError(
+            f"The largest candidate, {label!r}, leaves no rows from which to estimate the "
+            "dispersion. Leave it out, or use criterion='aicc'."
+        )
+    findings = [(_DISPERSION if found >= 1 else _UNDERDISPERSED)(label=label, dispersion=found)]
+    if fits[label].about.response.kind == "binary":
+        findings.append(_SINGLE_TRIALS())
+    return max(found, 1.0), findings
+
+
+def check_comparable(designs: Sequence[Design], criterion: str) -> None:
+    groupings = [grouping for design in designs for grouping in design.groupings]
+    random = [grouping.label for grouping in groupings if grouping.random]
+    if random and criterion == "qaicc":
+        raise ValueError(
+            f"criterion='qaicc' has no dispersion to take from a model with the random term "
+            f"{random[0]}. Use 'aicc', with a random term for the overdispersion."
+        )
+    absorbed = {frozenset(g.label for g in d.groupings if not g.random) for d in designs}
+    if random and len(absorbed) > 1:
+        raise ValueError(
+            f"criterion={criterion!r} cannot rank absorbed effects, whose likelihood is given the "
+            "groups' effects, against random terms, whose likelihood averages over them. Use a "
+            "cross-validated score such as 'brier'."
+        )
+
+
+def information(
+    fits: Mapping[str, Fit], criterion: str
+) -> tuple[pd.DataFrame, float | None, list[Finding]]:
+    """Return each fit's ``parameters``, ``llf`` and criterion, and any common dispersion.
+
+    Beside a random term, a smooth's criterion must be marginal too. The QAICc is
+    -2 loglik / ĉ + 2K n / (n - K - 1), where K counts ĉ as well and n counts rows, not trials.
+    """
+    marginal = any(fit.has_random_terms for fit in fits.values())
+    dispersion, findings = _common_dispersion(fits) if criterion == "qaicc" else (None, [])
+
+    def row(fit: Fit) -> tuple[float, float, float]:
+        k, llf, n = fit.parameters, statistic_or_nan(fit, "llf"), fit.about.count
+        if dispersion is not None:
+            return k, llf, -2 * llf / dispersion + _penalty("aicc", k + 1, dispersion_rows(fit))
+        terms = fit.estimate.solution.terms
+        if not (marginal and terms and fit.about.design.smooths):
+            return k, llf, statistic_or_nan(fit, criterion)
+        k, llf = marginal_rank(fit.estimate) + fit.free_shape, -terms.marginal + 0 * llf
+        return (
+            k,
+            llf,
+            marginal_aic(fit) if criterion == "gic" else _penalty(criterion, k, n) - 2 * llf,
+        )
+
+    table = pd.DataFrame(map(row, fits.values()), list(fits), ["parameters", "llf", criterion])
+    return table, dispersion, findings + [_MARGINAL()] * marginal
+
+
+def _penalty(criterion: str, k: float, n: float) -> float:
+    corrected = 2 * k * n / (n - k - 1) if n > k + 1 else np.inf
+    return {"aic": 2 * k, "aicc": corrected, "bic": k * np.log(n)}[criterion]
