@@ -1,1 +1,170 @@
 """Fits to multiply imputed data."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from .._effects import effects
+from .._report.tables.column import Column
+from .._report.tables.options import Options, presented
+from .._report.tables.pooling import pooled_column, pooled_tables
+from .._report.writers.summary import Summary
+from .._resampling import pooling
+from .._saving.files import Saveable
+from .comparison import Comparison
+from .outputs import Prediction, Printable
+from .results import Results
+
+__all__ = ["Pooled", "pool"]
+
+
+class Pooled(Printable, Saveable):
+    """Fits to several imputations, pooled by Rubin's rules; from `pool`.
+
+    Its frames have the columns of a single fit's, then ``df``, Barnard and Rubin's degrees of
+    freedom, and ``fmi``, the fraction of missing information. `gevglm.table` takes it as a column.
+    """
+
+    _saved = ("_pooling",)
+
+    def __init__(self, pooled: pooling.Pooling) -> None:
+        self._pooling = pooled
+
+    def __repr__(self) -> str:
+        fits = self._pooling.fits
+        return f"<gevglm.Pooled: {fits[0].label} over {len(fits)} imputations>"
+
+    @property
+    def _scale(self) -> str:
+        return self._pooling.scale
+
+    def _column(self, scale: str, alpha: float) -> Column:
+        return pooled_column(self._pooling, scale, alpha)
+
+    def coefficients(self, scale: str | None = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the pooled `Results.coefficients`.
+
+        `scale` is "link", "log-odds" or "odds". Fits with different or estimated ξ share no link
+        scale, so their default is "log-odds".
+        """
+        return pooling.pooled_coefficients(self._pooling, scale, alpha)
+
+    def marginal_effects(
+        self,
+        variables: str | Sequence[str] | None = None,
+        *,
+        at: Any = None,
+        by: Any = None,
+        contrast: bool = False,
+        random: bool = False,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Return the pooled `Results.marginal_effects`."""
+        wanted = effects.marginal_effects(self._pooling.fits[0], variables)
+        return pooling.pooled_effects(
+            self._pooling, wanted, alpha, at=at, by=by, contrast=contrast, random=random
+        )
+
+    def first_difference(
+        self,
+        changes: Mapping[str, Any],
+        *,
+        at: Any = None,
+        by: Any = None,
+        together: bool = False,
+        contrast: bool = False,
+        random: bool = False,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Return the pooled `Results.first_difference`."""
+        wanted = effects.changes(self._pooling.fits[0], changes, together)
+        return pooling.pooled_effects(
+            self._pooling, wanted, alpha, at=at, by=by, contrast=contrast, random=random
+        )
+
+    def risk_ratio(
+        self,
+        changes: Mapping[str, Any],
+        *,
+        at: Any = None,
+        by: Any = None,
+        together: bool = False,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Return `Results.risk_ratio`, pooled as a logarithm."""
+        wanted = effects.changes(self._pooling.fits[0], changes, together)
+        return pooling.pooled_effects(self._pooling, wanted, alpha, ratio=True, at=at, by=by)
+
+    def predict(
+        self,
+        exog: Any = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        average_xi: bool = False,
+        random: bool = True,
+    ) -> Any:
+        """Return the mean of the fits' probabilities; see `Results.predict`."""
+        return pooling.pooled_prediction(
+            self._pooling,
+            exog,
+            offset=offset,
+            exposure=exposure,
+            average_xi=average_xi,
+            random=random,
+        )
+
+    def get_prediction(
+        self, exog: Any = None, *, offset: Any = None, exposure: Any = None, random: bool = True
+    ) -> Prediction:
+        """Return `predict` with errors and intervals that allow for the imputation."""
+        return Prediction(
+            pooling.pooled_forecast(
+                self._pooling, exog, offset=offset, exposure=exposure, random=random
+            )
+        )
+
+    def summary(
+        self, alpha: float = 0.05, *, scale: str | None = None, digits: int = 4, **options: Any
+    ) -> Summary:
+        """Return `coefficients` as a table. `title`, `labels` and `notes` are as in `table`."""
+        shown = Options.of(alpha, scale or self._scale, (), digits, False, None, False)
+        designs = [self._pooling.fits[0].about.design]
+        return presented(pooled_tables(self._pooling, shown), designs, **options)
+
+
+def pool(fits: Iterable[Results] | Iterable[Comparison]) -> Any:
+    """Pool fits of one model to several imputed frames, by Rubin's rules.
+
+    Parameters
+    ----------
+    fits : list of Results, or of Comparison
+        One for each imputation, with the same formula, estimator and options.
+
+    Returns
+    -------
+    Pooled
+        Or, for comparisons, a dict with one for each estimator, ready for `table`.
+
+    Examples
+    --------
+    >>> import gevglm
+    >>> portal = gevglm.datasets.load_portal()
+    >>> counts = portal["kangaroo_rats"]
+    >>> gaps = counts.mask(portal.index % 10 == 0)
+    >>> imputed = [portal.assign(kangaroo_rats=gaps.fillna(counts.shift(k + 1))) for k in range(3)]
+    >>> model = gevglm.FenchelYoung.from_formula
+    >>> pooled = gevglm.pool([model("woodrat ~ kangaroo_rats", d, xi=0).fit() for d in imputed])
+    >>> list(pooled.coefficients().columns)
+    ['estimate', 'std_err', 'pvalue', 'lower', 'upper', 'df', 'fmi']
+    """
+    given = [fits] if isinstance(fits, Results | Comparison) else fits
+    given = list(given.values() if isinstance(given, Mapping) else given)
+    if given and all(isinstance(one, Comparison) for one in given):
+        if len({tuple(one.results) for one in given}) > 1:
+            raise ValueError("The comparisons must all have the same estimators.")
+        return {name: pool(one.results[name] for one in given) for name in given[0].results}
+    if not all(isinstance(one, Results) for one in given):
+        raise TypeError("pool takes a list of gevglm's results or comparisons, one an imputation.")
+    return Pooled(pooling.pool([one._fit for one in given]))
