@@ -53,7 +53,7 @@ class Extent:
 def census(part: Part, extent: Array, design: Design, source: Source) -> Sums:
     """Check some encoded rows, and return the sums that `describe` reads."""
     check_finite(part.x, extent, design.names, source)
-    fractional, units = 0, len(part.y)
+    fractional, units = 0, float(len(part.y))
     if part.count is not None:
         events = part.count * part.y
         units = np.sum(part.count if part.trials is None else part.count / part.trials)

@@ -176,7 +176,7 @@ def new_rows_in_parts(
         raise DataError(
             "A design matrix does not hold the groups: predict from the data's columns."
         )
-    x = None if transform else _from_matrix(design, exog)
+    x: Any = None if transform else _from_matrix(design, exog)
     if source is None:
         source = Source(pd.DataFrame(index=pd.RangeIndex(len(x))), None, False)
     given = {"offset": offset, "exposure": exposure}

@@ -89,7 +89,7 @@ class Source:
     def __len__(self) -> int:
         return len(self.frame if self.kept is None else self.kept)
 
-    def named(self, mask: Array) -> str:
+    def named(self, mask: Any) -> str:
         return named_rows(self.index[mask])
 
     def refuse_index_level(self, name: Any) -> None:

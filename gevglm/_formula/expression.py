@@ -71,7 +71,7 @@ _MULTIPLYING |= {"cumprod", "dot"}
 Value = Array | Levels
 
 
-def take_value(value: Value, rows: Array | slice) -> Value:
+def take_value(value: Value, rows: Any) -> Value:
     return replace(value, values=value.values[rows]) if isinstance(value, Levels) else value[rows]
 
 

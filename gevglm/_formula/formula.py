@@ -133,7 +133,8 @@ def _places(masked: str, mark: str, depth: int) -> list[int]:
 
 def _split_groups(text: str) -> tuple[str, list[str], str | None]:
     """Return the formula for patsy, its random terms, and what follows its bar."""
-    masked, absorbed, random = _masked(text), None, []
+    masked, absorbed = _masked(text), None
+    random: list[str] = []
     right = masked.find("~") if "|" in masked else len(masked)
     # A bar before a comparison is Python's "or".
     bars = [j for j in _places(masked, "|", 0) if j > right and not _COMPARISON.search(masked, j)]
@@ -227,4 +228,4 @@ def _smooth_term(term: tuple[str, ...]) -> SmoothTerm:
     if not all(any(syntax.names_in(argument)) for argument in call.args):
         raise DataError(f"In {text}, give the size of the basis by name, as in s(x, k=20).")
     code = f"s({', '.join([*arguments, *map(ast.unparse, options.values())])})"
-    return SmoothTerm(code, arguments, by and ast.unparse(by.value))
+    return SmoothTerm(code, arguments, ast.unparse(by.value) if by else None)

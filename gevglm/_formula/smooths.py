@@ -26,11 +26,8 @@ _KERNELS_AT_ONCE = 200_000
 class SmoothBasis(Transform):
     def __init__(self, *variables: Any, k: Any = None, bs: str = "tp", period: Any = None) -> None:
         self.x = np.array([np.asarray(as_numbers(own)) for own in variables]).T
-        self.k, self.bs, self.period = (
-            _DEFAULT_K.get(len(variables)) if k is None else k,
-            bs,
-            period,
-        )
+        self.k: Any = _DEFAULT_K.get(len(variables)) if k is None else k
+        self.bs, self.period = bs, period
 
     def _check(self) -> None:
         if self.x.ndim != 2 or self.x.shape[1] not in _KNOTS:
@@ -43,7 +40,7 @@ class SmoothBasis(Transform):
         if self.period is not None and self.bs != "cc":
             raise ValueError("period= needs bs='cc'")
         least = 4 if self.bs == "cc" else self.x.shape[1] + 2
-        if not isinstance(self.k, Integral) or not least <= self.k <= MAX_K:
+        if not isinstance(self.k, Integral) or not least <= int(self.k) <= MAX_K:
             raise ValueError(f"k must be a whole number from {least} to {MAX_K}")
 
     def _box(self, moments: Moments, total: Total) -> State:
@@ -77,7 +74,8 @@ class SmoothBasis(Transform):
                 f"k={self.k} needs that many distinct values, not {distinct}. {remedy}"
             )
         if self.bs == "tp":
-            state = box | thin_plate(*grid.knots(max(_KNOTS[grid.axes], 4 * self.k)), self.k)
+            knots, weights = grid.knots(max(_KNOTS[grid.axes], 4 * self.k))
+            state = box | thin_plate(knots, weights, self.k)
         else:
             state = box | cubic(grid.points[:, 0], self.k, self.bs == "cc")
         return state | {
@@ -199,7 +197,7 @@ def cubic(distinct: Array, k: int, cyclic: bool) -> State:
     values = np.eye(k)[:, 1:-1]  # with the free functions, these span all splines on the knots
     spline, widths = _spline(knots, values, cyclic), np.diff(knots)[:, None]
     nodes = (1, knots[:-1]), (4, (knots[:-1] + knots[1:]) / 2), (1, knots[1:])
-    penalty = sum(share * spline(at, 2).T @ (widths * spline(at, 2)) for share, at in nodes)
+    penalty = np.sum([n * spline(at, 2).T @ (widths * spline(at, 2)) for n, at in nodes], axis=0)
     form = _standard_form(values, penalty, free, np.ones(k))
     return {"knots": knots[:, None], "values": values @ form.curved + free @ form.straight}
 

@@ -217,6 +217,12 @@ class TestSameAsInMemory:
         assert any("np.log(w) is undefined in rows" in message for message in messages)
         assert str(found.summary()) == str(expected.summary())
 
+    @pytest.mark.parametrize("terms", ["x + s(z, k=5) + (1 | site)", "x + g | site + year"])
+    def test_smooths_and_groups(self, frame, terms):
+        frame = frame.assign(y=frame.y.mask((frame.site < "s2") & (frame.n == 0), 1))
+        found, expected, _ = both(f"y ~ {terms}", frame, split(frame, 2))
+        close(found.predict(split(frame)).compute(), expected.predict(frame))
+
     def test_unknown_categories(self, frame):
         both(FORMULA, frame, awkward(frame).astype({"g": "category"}))
 
