@@ -78,6 +78,7 @@ def compare(
         event,
         missing,
         exposure=exposure,
+        case_control=case_control,
     )
     (sample,) = read_samples([formula], data, extras, caller_namespace())
     options = FitOptions(

@@ -106,6 +106,7 @@ class _Estimator(ModelBase):
             event,
             missing,
             exposure=exposure,
+            case_control=case_control,
         )
         self._hold(sample_from_arrays(endog, exog, extras), settings)
 
@@ -150,6 +151,7 @@ class _Estimator(ModelBase):
             event,
             missing,
             exposure=exposure,
+            case_control=case_control,
         )
         data = data if subset is None else _subset(as_frame(data), subset)
         (sample,) = read_samples([formula], data, extras, caller_namespace())

@@ -102,9 +102,9 @@ class Results(Estimates, Tables, Checks, Refits, Saveable, ResultsWrapper):
         """
         sample = self._fit.data("Another covariance")
         choice = choose_covariance(cov_type, {**(cov_kwds or {}), **keywords}, sample)
-        fit = with_covariance(
-            self._fit, choice, self.use_t if use_t is None else flag("use_t", use_t)
-        )
+        if use_t is None:  # t does not carry over from a covariance that forced it
+            use_t = self.use_t and not self._fit.choice.recipe.method.uses_t
+        fit = with_covariance(self._fit, choice, flag("use_t", use_t))
         known = self._fit.findings
         warn(finding for finding in fit.findings if finding not in known)
         return Results(self.model, fit)

@@ -24,7 +24,7 @@ _NO_CORRECTION = Kind(
 def for_sampling_design(settings: Settings, sample: Sample) -> Settings:
     about = sample.about
     plain_logit = isinstance(settings.distribution, Logistic) and not settings.has_effort
-    if getattr(about, "case_control", "") == "prior":
+    if about.case_control == "prior":
         return replace(settings, prior_shift=_prior_shift(about, plain_logit))
     if not (settings.bias_reduction and about.sampling_weights):
         return settings

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from .._common.errors import DataError
 from .._data.sample import About
+from .._links.adapter import NAMED_LINKS
 from .._solver.groups import Groups
 from .._tuning.settings import Settings
 
@@ -18,7 +19,10 @@ def with_terms(settings: Settings, about: About) -> Settings:
     if not (design.smooths or design.groupings):
         return settings
     groupings = design.groupings
-    groups = Groups(tuple(len(g.levels) for g in groupings), tuple(g.random for g in groupings))
+    # The usual links are fitted by Laplace's method, so that they agree with lme4 and glmmTMB.
+    quadrature = settings.distribution not in NAMED_LINKS.values()
+    sizes = tuple(len(grouping.levels) for grouping in groupings)
+    groups = Groups(sizes, tuple(grouping.random for grouping in groupings), quadrature)
     random = [g.label for g in groupings if g.random]
     _check_size(groups, about)
     if random and about.weighted:

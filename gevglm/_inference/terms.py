@@ -23,34 +23,41 @@ def _terms(found: Estimate) -> Terms:
     return found.solution.terms
 
 
+def _test_of_smooth(fit: Fit, j: int, values: Array, free: int) -> tuple[float, float, float]:
+    """Return the statistic, its degrees of freedom and the p-value, for `values` @ beta = 0."""
+    terms, covariance = _terms(fit.estimate), values @ fit.sandwich.given_shape @ values.T
+    edf, squares = terms.edf[j], terms.edf_squares[j]
+    rank = (
+        int(np.clip(np.ceil(free + 2 * edf - squares - 0.05), 1, len(values)))
+        if free
+        else len(values)
+    )
+    if not np.isfinite(covariance).all():
+        return np.nan, rank, np.nan
+    sizes, axes = (part[..., -rank:] for part in np.linalg.eigh(covariance))
+    statistic, df = (
+        np.sum((values @ fit.beta @ axes) ** 2 / np.where(sizes > 0, sizes, np.nan)),
+        float(rank),
+    )
+    if not free:
+        statistic, df = statistic * edf / squares, edf**2 / squares
+    clusters = float(np.min(fit.degrees_of_freedom(np.pad(axes.T @ values, ((0, 0), (0, 1))))))
+    return statistic, df, stats.f.sf(statistic / df, df, min(clusters, 1e12))
+
+
 @remembered("smooth table")
 def _smooth_rows(fit: Fit) -> Array:
-    layout, terms = fit.estimate.layout, _terms(fit.estimate)
+    layout, terms, rows = fit.estimate.layout, _terms(fit.estimate), []
     (cross,) = fit.rows.sum(lambda block: (block.gram(block.weight),))
-    matrix, rows = layout.basis.matrix, []
     for j, smooth in enumerate(fit.about.design.smooths):
-        columns = np.array(smooth.columns)
-        kept = columns[np.isin(columns, layout.basis.kept)]
+        kept = np.intersect1d(smooth.columns, layout.basis.kept)
         free = len(kept) - len(smooth.penalised)
         sizes, axes = np.linalg.eigh(cross[np.ix_(kept, kept)])
-        values = (axes * np.sqrt(np.maximum(sizes, 0))).T @ matrix[kept]
-        covariance = values @ fit.sandwich.given_shape @ values.T
-        rank = int(
-            np.clip(np.ceil(free + 2 * terms.edf[j] - terms.edf_squares[j] - 0.05), 1, len(kept))
+        values = (axes * np.sqrt(np.maximum(sizes, 0))).T @ layout.basis.matrix[kept]
+        test = (
+            _test_of_smooth(fit, j, values, free) if layout.estimable[kept].all() else [np.nan] * 3
         )
-        statistic = np.nan
-        if np.isfinite(covariance).all() and layout.estimable[kept].all():
-            sizes, axes = (part[..., -rank:] for part in np.linalg.eigh(covariance))
-            statistic = (
-                np.sum((values @ fit.beta @ axes) ** 2 / sizes) if sizes.min() > 0 else np.nan
-            )
-        df = float(np.min(fit.degrees_of_freedom(np.pad(axes.T @ values, ((0, 0), (0, 1))))))
-        pvalue = (
-            stats.f.sf(statistic / rank, rank, df)
-            if df < np.inf
-            else stats.chi2.sf(statistic, rank)
-        )
-        rows.append([free + terms.edf[j], len(kept), statistic, rank, pvalue])
+        rows.append([free + terms.edf[j], len(kept), *test])
     return np.array(rows)
 
 
@@ -58,7 +65,9 @@ def smooth_table(fit: Fit) -> pd.DataFrame:
     """Return each smooth's effective degrees of freedom, their most, and a test that it is flat.
 
     The test is Wood's (2013): a Wald statistic for the curve's values at the rows, in as many of
-    its covariance's leading directions as the curve has degrees of freedom, rounded up.
+    its covariance's leading directions as the curve has degrees of freedom, rounded up. A curve
+    with no straight part, as a cyclic one, takes all directions: each then adds its share of a
+    degree of freedom times a chi-squared, and Satterthwaite's rule gives the sum's distribution.
     """
     labels = pd.Index([smooth.label for smooth in fit.about.design.smooths], name="smooth")
     values = _smooth_rows(fit) if len(labels) else np.empty((0, 5))

@@ -26,6 +26,8 @@ class Groups:
 
     sizes: tuple[int, ...] = ()
     random: tuple[bool, ...] = ()
+    #: Estimate by quadrature over the largest random term, and not by Laplace's method alone.
+    quadrature: bool = True
     #: The levels that have rows; known once the rows are identified, as are the fields below.
     seen: Array | None = None
     #: Absorbed levels that the others explain, or that have no rows left. They are held at zero.

@@ -70,7 +70,7 @@ class Terms:
     @property
     def variance_errors(self) -> Array:
         noise, df = self._noise
-        return (self.variances + noise) * np.sqrt(2 / df)
+        return np.where(self.at_zero, 0.0, (self.variances + noise) * np.sqrt(2 / df))
 
     @property
     def added_covariance(self) -> Array:

@@ -10,7 +10,8 @@ from .._solver.blocks import Block, Sums
 from .._solver.groups import Groups
 from .._solver.newton import Solution
 from .._solver.problem import Problem, Profiled
-from .smoothness import bounded_information, derivative
+from .quadratic import bounded_information, derivative
+from .quadrature import Posterior, finest_term
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,8 @@ def _with_terms(problem: Profiled, estimator: Estimator) -> ShapeInfluence:
     """The same, on the dense coefficients and the groups' effects together.
 
     Most of a change of shape only rescales t. Weights that are chosen again follow that, so the
-    penalty resists only the rest of the move. With random effects, the equation also gains the
-    derivative of Laplace's term, -phi/2 log det C.
+    penalty resists only the rest of the move. With random effects, a likelihood's equation is the
+    derivative of the marginal likelihood.
     """
     whole, fitted, link = problem.whole, problem.terms, estimator.distribution
     groups, width = fitted.groups, problem.layout.width
@@ -135,7 +136,32 @@ def _with_terms(problem: Profiled, estimator: Estimator) -> ShapeInfluence:
     rescaling = -solve_definite(moments[:2, :2], moments[:2, 2])[1] if len(fitted.weights) else 0.0
     resisted = -hessian.solve(drift + rescaling * scale_drift)
     tangent = resisted + rescaling * theta
-    levels = fitted.information if any(groups.random) and not convex else None
+    posterior, direct = None, resisted.copy()
+    if any(groups.random) and not convex:
+        finest = groups.slices[finest_term(groups)]
+        spread = np.sqrt(fitted.dispersion / fitted.information.diagonal()[finest])
+        variance = fitted.dispersion / fitted.level_weights[finest][0]
+        posterior = Posterior.of(whole.rows, groups, link, theta, spread, variance)
+        direct[width:][finest] = 0.0
+
+    def marginal_score(block: Block, t: Array, moved: Array, posterior: Posterior) -> float:
+        rest = groups.predictor(block.replace(offset=None), direct + rescaling * theta)
+
+        def pulled(at: Array) -> Array:
+            score = estimator.score(at, block).score
+            return np.where(
+                score == 0, 0.0, score * (link.shape_shift(at) + rescaling * (at - t) + rest)
+            )
+
+        bend = derivative(lambda at: bounded_information(estimator, at, block), t) * moved
+        bend += (
+            2
+            * bounded_information(estimator, t, block)
+            * (derivative(link.shape_shift, t) + rescaling)
+        )
+        others = fitted.dispersion * groups.quadratic_forms(block, fitted.information)
+        others -= posterior.own_variance(block)
+        return block.weighted(posterior.mean(pulled, t, block)).sum() - bend @ others / 2
 
     def second(block: Block) -> Sums:
         t, terms, shift = at_rows(block)
@@ -143,10 +169,8 @@ def _with_terms(problem: Profiled, estimator: Estimator) -> ShapeInfluence:
         weight = block.weighted(terms.information)
         pulled = moved * _multiplier(estimator, terms) if convex else moved
         score = block.weighted(terms.score) @ pulled
-        if levels is not None:
-            bend = derivative(lambda at: bounded_information(estimator, at, block), t) * moved
-            bend += 2 * weight * (derivative(link.shape_shift, t) + rescaling)
-            score -= fitted.dispersion / 2 * bend @ groups.quadratic_forms(block, levels)
+        if posterior is not None:
+            score = marginal_score(block, t, moved, posterior)
         own = (
             groups.gradient(block, weight * pulled),
             groups.gradient(block, block.weighted(terms.score)),
@@ -159,7 +183,7 @@ def _with_terms(problem: Profiled, estimator: Estimator) -> ShapeInfluence:
 
     score, slope, overlap, pulls, criterion = whole.rows.sum(second)
     nuisance = hessian.solve(overlap) if convex else resisted
-    score -= nuisance @ (pulls if convex else penalised(theta))
+    score -= nuisance @ pulls if convex else direct @ penalised(theta)
     slope += (-nuisance if convex else resisted) @ penalised(resisted)
     both = np.column_stack([tangent, nuisance])
     return ShapeInfluence(

@@ -17,6 +17,7 @@ from .shape_equation import ShapeInfluence, shape_influence
 from .smoothness import fit_terms
 
 _GRID_STEP = 0.25
+_HOPELESS = 8.0
 
 
 @dataclass(frozen=True)
@@ -161,9 +162,22 @@ class ShapeSearch:
         solver = replace(self.solver, problem=small, rough_only=True)
         return ShapeSearch(solver, self.likelihood, self.estimator, self.bounds)
 
+    def _walk(self) -> None:
+        """Fit the grid outwards, until the marginal likelihood is hopeless and still falling."""
+        for side in (-1, 1):
+            last = self.at(self.neutral).criterion
+            for xi in (xi for xi in self.grid[::side] if side * (xi - self.neutral) >= 0):
+                here = self.at(xi).criterion
+                if here > max(last, self.at(self._best(self.grid)).criterion + _HOPELESS):
+                    break
+                last = here
+
     def _scan(self) -> None:
         """Fit the grid; on large data, only around the dips that a subsample shows."""
         pilot = self._pilot_search
+        if self.marginal and not self._rows.shares_passes:
+            self._walk()
+            return
         if pilot is None or self._rows.shares_passes:
             self.fill_grid()
             return

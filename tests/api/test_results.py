@@ -124,7 +124,7 @@ def test_summaries(panel):
     row = next(line for line in str(results.summary()).splitlines() if line.startswith("flag"))
     wald, profile = (results.conf_int(method=m).loc["flag", 1] for m in ("wald", "profile"))
     assert f"{results.params['flag']:.4f}" in row
-    assert row.index(f"{wald:.3f}") < row.rindex(f"{profile:.3f}")
+    assert f"{profile:.3f}" in row and f"{wald:.3f}" not in row
     assert_allclose(results.summary2().tables[1]["Std.Err."], results.bse)
     assert f"({results.bse['flag']:.4f})" in str(summary_col([results, results], stars=True))
 
