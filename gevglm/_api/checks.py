@@ -1,9 +1,14 @@
 """The checks of results."""
 
+from itertools import compress
+from typing import Any
+
 import pandas as pd
 
 from .._checks.diagnostics import diagnosis
 from .._checks.influence import row_influence
+from .._checks.residuals import quantile_residuals
+from .._common.arguments import checked_seed
 from .._inference.fit import Fit
 from .._report.tables.fit import findings_table
 from .._report.writers.summary import Summary
@@ -18,8 +23,8 @@ class Diagnosis(Summary):
         A row a finding: ``topic``, ``level`` ("warning", "note" or "ok"), ``message``, ``advice``.
     """
 
-    def __init__(self, fit: Fit) -> None:
-        findings = diagnosis(fit)
+    def __init__(self, fit: Fit, groups: Any = None, coords: Any = None) -> None:
+        findings = diagnosis(fit, groups, coords)
         super().__init__([findings_table(f"Diagnosis: {fit.label}", findings)])
         columns = ["topic", "level", "message", "advice"]
         self.table = pd.DataFrame(
@@ -43,7 +48,8 @@ class Influence:
     """
 
     def __init__(self, fit: Fit) -> None:
-        found, names = row_influence(fit), fit.about.design.names
+        found, design = row_influence(fit), fit.about.design
+        names = list(compress(design.names, design.ordinary))
         index = fit.in_memory("get_influence").source.index
         self.hat_matrix_diag = found.leverage
         self.leverage = pd.Series(found.leverage, index, name="hat_diag")
@@ -60,9 +66,32 @@ class Influence:
 class Checks:
     _fit: Fit
 
-    def diagnose(self) -> Diagnosis:
-        """Check the fit, and say what to do about each finding."""
-        return Diagnosis(self._fit)
+    def diagnose(self, groups: Any = None, coords: Any = None) -> Diagnosis:
+        """Check the fit, and say what to do about each finding.
+
+        Beyond the fit's own warnings, score tests look for a curve missing from each number,
+        variation left between groups, and residual correlation in space. The chance that any of
+        them is a false alarm is at most about 5%.
+
+        Parameters
+        ----------
+        groups : str, list of str or array, optional
+            One or more groupings to test. By default, those of the covariance and the formula.
+        coords : list of two str, or array, optional
+            Coordinates. By default, those of a Conley covariance or of the formula.
+        """
+        return Diagnosis(self._fit, groups, coords)
+
+    def quantile_residuals(self, seed: int = 0) -> pd.Series:
+        """Return randomised quantile residuals, which are standard normal if the model is right.
+
+        Parameters
+        ----------
+        seed : int
+            Fixes the random part, which spreads each discrete outcome over its range.
+        """
+        found = quantile_residuals(self._fit, checked_seed(seed))
+        return pd.Series(found, self._fit.in_memory("This").source.index, name="residual")
 
     def get_influence(self) -> Influence:
         """Return each row's leverage, Cook's distance and DFBETAS."""

@@ -1,9 +1,12 @@
 """Which checks run when: as a fit is made, under its table, and in `diagnose`."""
 
+from typing import Any
+
 from .._common.findings import Finding
+from .._common.threads import numerics
 from .._inference.fit import Fit, remembered
 from .._inference.profile import shape_findings
-from . import influence, inputs, solution, standard_errors
+from . import dispersion, fitted_terms, influence, inputs, missing_terms, solution, standard_errors
 
 _LEVELS = ("warning", "note", "ok")
 
@@ -20,7 +23,12 @@ def check(fit: Fit) -> tuple[Finding, ...]:
         *solution.collinearity(fit),
         *solution.separation(fit),
         *solution.end_of_support(fit),
-        *inputs.far_values(fit),
+        *solution.inflated_events(fit),
+        *fitted_terms.basis_sizes(fit),
+        *fitted_terms.zero_spreads(fit),
+        *fitted_terms.panel_length(fit),
+        *dispersion.overdispersion(fit),
+        *inputs.suspicious_inputs(fit),
         *standard_errors.covariance(fit),
         *standard_errors.few_clusters(fit),
         *standard_errors.cancelled_scores(fit),
@@ -30,7 +38,6 @@ def check(fit: Fit) -> tuple[Finding, ...]:
 def _for_tables(fit: Fit, alpha: float) -> tuple[Finding, ...]:
     return (
         *fit.findings,
-        *standard_errors.significant_given_shape(fit, alpha),
         *standard_errors.uneven_clusters(fit),
         *shape_findings(fit, alpha),
         *solution.support(fit),
@@ -42,12 +49,27 @@ def summary_findings(fit: Fit, alpha: float = 0.05) -> list[Finding]:
     return [finding for finding in _for_tables(fit, alpha) if finding.level != "ok"]
 
 
-@remembered("diagnosis")
-def diagnosis(fit: Fit) -> tuple[Finding, ...]:
-    """Return every finding, the most serious first."""
+def _diagnosis(fit: Fit, groups: Any, coords: Any) -> tuple[Finding, ...]:
     found = (
         *_for_tables(fit, 0.05),
+        *standard_errors.significant_given_shape(fit),
+        *missing_terms.missing_terms(fit, groups, coords),
+        *fitted_terms.dropped_levels(fit),
         *influence.influential_rows(fit),
         *solution.events_per_parameter(fit),
     )
     return tuple(sorted(found, key=lambda finding: _LEVELS.index(finding.level)))
+
+
+@remembered("diagnosis")
+def _kept_diagnosis(fit: Fit) -> tuple[Finding, ...]:
+    return _diagnosis(fit, None, None)
+
+
+def diagnosis(fit: Fit, groups: Any = None, coords: Any = None) -> tuple[Finding, ...]:
+    """Return every finding, the most serious first."""
+    if groups is None and coords is None:
+        return _kept_diagnosis(fit)
+    fit.in_memory("Testing given groups or coordinates")
+    with numerics():
+        return _diagnosis(fit, groups, coords)

@@ -9,42 +9,56 @@ from .._common.arrays import Array, group_sums, inverse, quadratic_forms
 from .._common.findings import Finding, Kind
 from .._common.threads import numerics
 from .._data.sample import MemorySample
-from .._inference.covariance import Recipe, bread, leverage, sandwich
+from .._inference.covariance import Recipe, bread, importance, sandwich
 from .._inference.fit import Fit, square_root
+from .score_tests import gathered
 
 
 @dataclass(frozen=True)
 class RowInfluence:
     leverage: Array
     cooks_distance: Array
-    #: The one-step change in each coefficient that a row causes, and that in standard errors.
+    #: The one-step change in each ordinary coefficient, and that in standard errors.
     dfbeta: Array
     dfbetas: Array
 
 
 @numerics()
-def row_influence(fit: Fit) -> RowInfluence:
-    """Measure against the model-based covariance, which one wild row cannot inflate."""
-    sample = fit.in_memory("Measuring the influence of rows")
+def row_influence(fit: Fit, singly: bool = False) -> RowInfluence:
+    """Measure against the model-based covariance, which one wild row cannot inflate.
+
+    With the hat value h, the score s and the information A, leaving a row out moves the
+    coefficients by about A^-1 s / (1 - h). A row that stands for many observations is left out
+    whole, unless `singly`: then it is represented by its most influential one. Group effects
+    move with the coefficients; the shape, the smoothness and the random terms' spread are held.
+    """
+    fit.in_memory("Measuring the influence of rows")
     layout, estimator, beta, rows = fit.estimate.layout, fit.estimator, fit.beta, fit.about.rows
-    block = sample.part.block()
-    if layout.separation is not None:
-        block = layout.separation.remaining(block)
-    block = block.replace(x=layout.basis.apply(block.x))
+    problem, block = fit.problem, gathered(fit.problem)
     terms = estimator.score(block.predictor(beta), block)
-    inverted = bread(fit.problem, estimator, beta, expected=True)
-    hat = np.bincount(block.row, block.counted(leverage(block, terms.information, inverted)), rows)
+    if singly and block.count is not None:
+        order = np.argsort(-np.abs(importance(block, terms.score)))
+        block = block.take(order[np.unique(block.row[order], return_index=True)[1]])
+        block = block.replace(count=None)
+        terms = estimator.score(block.predictor(beta), block)
+    inverted = bread(problem, estimator, beta, expected=True)
+    forms = quadratic_forms(block.x, inverted) + problem.level_leverage(block)
+    hat = np.bincount(block.row, block.weighted(terms.information) * forms, rows)
     scores = group_sums(block.row, block.x * block.weighted(terms.score)[:, None], rows)
     change = scores @ inverted / np.maximum(1 - hat, 1e-8)[:, None]
-    covariance = sandwich(fit.problem, estimator, beta, Recipe("nonrobust")).given_shape
+    covariance = sandwich(problem, estimator, beta, Recipe("nonrobust")).given_shape
     cooks = quadratic_forms(change, inverse(covariance)) / len(beta)
     errors = square_root(fit.in_design_columns(covariance).diagonal())
     dfbeta = np.where(layout.estimable, change @ layout.basis.matrix.T, np.nan)
-    return RowInfluence(hat, cooks, dfbeta, dfbeta / errors)
+    ordinary = fit.about.design.ordinary
+    return RowInfluence(hat, cooks, dfbeta[:, ordinary], (dfbeta / errors)[:, ordinary])
 
 
 NOT_MEASURED = Kind("influence", "note", "Influence is not measured: it needs all rows at hand.")
-_ADVICE = "Check them, and refit without them."
+_ADVICE = (
+    "Check the data there. If they are right, see get_influence() for the coefficients that rest "
+    "on them, and say so when you report those."
+)
 HIGH_LEVERAGE = Kind("leverage", "note", "Leverage is above {cut} in {rows}.", _ADVICE)
 LOW_LEVERAGE = Kind("leverage", "ok", "Leverage is at most {most}, in {rows}.")
 HIGH_DFBETAS = Kind("influence", "note", "The largest DFBETAS is above {cut} in {rows}.", _ADVICE)
@@ -52,15 +66,22 @@ LOW_DFBETAS = Kind("influence", "ok", "The largest DFBETAS is at most {most}, in
 
 
 def influential_rows(fit: Fit) -> Iterator[Finding]:
+    """Judge single observations, so that it does not matter how they are stored."""
     sample = fit.data()
     if not isinstance(sample, MemorySample):
         yield NOT_MEASURED()
         return
-    found = row_influence(fit)
+    found = row_influence(fit, singly=True)
+    typical = fit.problem.parameters / fit.problem.rows.totals.count
     # With rare events the usual 2k/n and 4/n would flag every event.
     for high, low, values, cut in (
-        (HIGH_LEVERAGE, LOW_LEVERAGE, found.leverage, max(0.2, 3 * found.leverage.mean())),
-        (HIGH_DFBETAS, LOW_DFBETAS, np.fmax.reduce(np.abs(found.dfbetas), axis=1), 1.0),
+        (HIGH_LEVERAGE, LOW_LEVERAGE, found.leverage, max(0.2, 3 * typical)),
+        (
+            HIGH_DFBETAS,
+            LOW_DFBETAS,
+            np.fmax.reduce(np.abs(found.dfbetas), axis=1, initial=np.nan),
+            1.0,
+        ),
     ):
         order = np.argsort(-np.nan_to_num(values))
         if flagged := order[values[order] > cut].tolist():

@@ -1,28 +1,94 @@
 """Checks of whether the columns given mean what the model takes them to mean."""
 
+import re
 from collections.abc import Iterator
 
-from .._common.findings import Finding, Kind
-from .._common.words import listing, shown
-from .._inference.fit import Fit
-from .._solver.outliers import find_strays
+import numpy as np
 
-FAR_VALUES = Kind(
-    "leverage",
+from .._common.arrays import Array
+from .._common.findings import Finding, Kind
+from .._data.sample import MemorySample
+from .._inference.fit import Fit
+from .._links.distributions import shape_of
+from .._solver.blocks import Block, MemoryRows
+from .far_values import far_values
+
+_GLIMPSED_ROWS = 1000
+_NAMED_AS_A_LOG = re.compile(
+    r"(^|[\W_])(log|ln)(?!it|istic|.?(odds|or$|prior|ratio))", re.IGNORECASE
+)
+
+_USE_EXPOSURE = (
+    "If it is one, give the effort itself as exposure= in place of the offset; a row's risk is "
+    "then 1 - (1 - p) ** effort under every link."
+)
+LOG_EFFORT = Kind(
+    "offset",
     "warning",
-    "High leverage: {places}, far beyond all other rows.",
-    "Check for a typing error or a missing-value code, and refit without them.",
+    "The offset looks like the logarithm of an effort, since {sign}. Under this link an offset "
+    "does not make the rate of events proportional to effort.",
+    _USE_EXPOSURE,
+)
+LOG_EFFORT_IN_LOGIT = Kind(
+    "offset",
+    "note",
+    "The offset looks like the logarithm of an effort, since {sign}. In a logit that makes the "
+    "odds proportional to effort, which matches a constant rate only while risks are small.",
+    _USE_EXPOSURE,
 )
 
 
-def far_values(fit: Fit) -> Iterator[Finding]:
-    sample, names = fit.data(), fit.about.design.names
-    strays = find_strays(fit.rows, sample.extent)
-    places: dict[str, str] = {}
-    for column in dict.fromkeys(stray.column for stray in strays):
-        own = [stray for stray in strays if stray.column == column]
-        rows = sample.named([stray.row for stray in own])
-        value = shown(float(f"{own[0].value:.4g}"))
-        places.setdefault(rows, f"{names[column]} reaches {value} in {rows}")
-    if places:
-        yield FAR_VALUES(places=listing(places.values(), 4))
+def _glimpse(fit: Fit) -> Block:
+    """Return rows from all over the sample; large data have a subsample that is already at hand."""
+    rows = fit.rows.pilot or fit.rows
+    step = 1 + rows.totals.rows // _GLIMPSED_ROWS
+    (blocks,) = rows.sum(lambda block: ([block.take(np.arange(0, len(block.y), step))],))
+    return MemoryRows(blocks).gathered()
+
+
+def _logged_column(sample: MemorySample) -> str | None:
+    """Find a column of the data whose logarithm differs from the offset by a constant."""
+    assert sample.part.offset is not None
+    offset, source = sample.part.offset, sample.source
+    rows = np.r_[offset.argmin(), offset.argmax(), 0 : len(offset) : 1 + len(offset) // 50]
+    some = source.frame.iloc[rows if source.kept is None else source.kept[rows]]
+    for name, column in some.select_dtypes(["integer", "floating"]).items():
+        if np.ptp(np.log(column.to_numpy(float, na_value=np.nan)) - offset[rows]) < 1e-3 * np.ptp(
+            offset
+        ):
+            return str(name)
+    return None
+
+
+def _round_numbers(values: Array) -> bool:
+    """Whether all are whole in tenths or hundredths, or as multiples of the least."""
+    scaled = np.outer([1, 10, 100, 1 / values.min()], values)
+    whole = (np.abs(scaled - np.rint(scaled)) < np.minimum(1e-4 * scaled, 1e-3)) & (scaled < 1e9)
+    return bool(whole.all(axis=1).any())
+
+
+def _sign_of_effort(fit: Fit, offsets: Array) -> str | None:
+    sample, name = fit.data(), fit.about.extras["offset"]
+    if isinstance(sample, MemorySample) and (column := _logged_column(sample)):
+        return f"it follows log({column})"
+    if _round_numbers(np.exp(offsets)):
+        return "its exponentials are round numbers"
+    return f"it is called {name}" if _NAMED_AS_A_LOG.search(name) else None
+
+
+def _log_effort(fit: Fit, offsets: Array | None) -> Iterator[Finding]:
+    """An offset of log effort gives a rate only under the log and complementary log-log links."""
+    gives_a_rate = not fit.shape_estimated and shape_of(fit.distribution) in (
+        (0, True),
+        (-1, False),
+    )
+    if offsets is None or gives_a_rate or not np.ptp(offsets):
+        return
+    if sign := _sign_of_effort(fit, offsets):
+        yield (LOG_EFFORT_IN_LOGIT if fit.is_logit else LOG_EFFORT)(sign=sign)
+
+
+def suspicious_inputs(fit: Fit) -> Iterator[Finding]:
+    glimpse = _glimpse(fit)
+    yield from far_values(fit, glimpse)
+    yield from _log_effort(fit, glimpse.offset)

@@ -1,16 +1,22 @@
 """Checks of the optimum: whether it was reached, is unique and finite, and allows every outcome."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from .._common.findings import Finding, Kind
+from .._data.sample import Part
+from .._formula.expression import Columns
 from .._inference.criteria import measures
 from .._inference.fit import Fit, separating_terms
 from .._inference.shape_test import rows_on_the_end
-from .naming import named_columns
+from .._solver.blocks import Sums
+from .naming import MANY_LEVELS, many_levelled, named_columns
 
 _EVENTS_PER_PARAMETER = 10
+#: The share of the rarer outcome by which fitted and observed events may differ.
+_INFLATION = 0.1
 
 CONVERGED = Kind("convergence", "ok", "The fit converged.")
 NOT_CONVERGED = Kind(
@@ -51,6 +57,8 @@ def collinearity(fit: Fit) -> Iterator[Finding]:
     if dropped.any():
         names = named_columns(fit, dropped)
         partners = named_columns(fit, basis.null.any(axis=1) & ~dropped)
+        if fit.estimate.layout.absorbed is not None:
+            partners.append("the absorbed effects")
         yield COLLINEAR(names=names, partners=partners) if partners else ALWAYS_ZERO(names=names)
 
 
@@ -61,8 +69,13 @@ SEPARATED = Kind(
     "Separation: {names:list} can predict the outcome of {rows:count row} perfectly, as a level "
     "without events does. Those coefficients have no finite estimate or standard error; the "
     "others are estimated from the remaining rows.",
-    "For finite estimates, merge levels or fit with bias_reduction=True.",
+    "For finite estimates, merge levels or fit with {option}.",
 )
+_ABSORB = (
+    "In place of its dummies, absorb the factor, as in 'y ~ x | {factor}', or, in an unweighted "
+    "fit, give it random intercepts, as in 'y ~ x + (1 | {factor})'."
+)
+SEPARATED_UNITS = replace(SEPARATED, advice=_ABSORB)
 _KEPT_FINITE = (
     "Separation by {terms} in {rows:count row}: only {remedy} keeps those coefficients finite.",
     "Their size and their standard errors are rough.",
@@ -76,15 +89,54 @@ def separation(fit: Fit) -> Iterator[Finding]:
     if layout.separation is not None:
         lost = ~layout.estimable
         lost[layout.full_basis.dropped] = False
-        yield SEPARATED(names=named_columns(fit, lost), rows=int(layout.separation.rows))
+        factor = many_levelled(fit, lost)
+        kind = SEPARATED_UNITS if factor else SEPARATED
+        plain = layout.groups is None and not fit.about.sampling_weights
+        yield kind(
+            names=named_columns(fit, lost),
+            rows=int(layout.separation.rows),
+            factor=factor,
+            option="bias_reduction=True" if plain else "a small ridge, such as ridge=0.1",
+        )
     elif kept_finite is None:
-        yield NOT_SEPARATED()
+        if layout.absorbed is None or not layout.absorbed.settled:
+            yield NOT_SEPARATED()
     else:
         facts = {"terms": separating_terms(fit.about, kept_finite), "rows": int(kept_finite.rows)}
         if fit.settings.bias_reduction:
             yield FINITE_BY_BIAS_REDUCTION(remedy="bias reduction", **facts)
         else:
             yield FINITE_BY_RIDGE(remedy="the ridge", **facts)
+
+
+_INFLATED = (
+    "Bias reduction pulls risks towards one half: the fit expects {fitted:.0f} events where there "
+    "are {observed:.0f}, so its risks and effects on them are biased."
+)
+INFLATED_BY_DUMMIES = Kind("bias reduction", "warning", _INFLATED, _ABSORB)
+_NOT_FOR_RISKS = (
+    "Use it for coefficients; for risks and effects, fit without it or with fewer terms."
+)
+MUCH_INFLATED = Kind("bias reduction", "warning", _INFLATED, _NOT_FOR_RISKS)
+INFLATED = Kind("bias reduction", "note", _INFLATED, _NOT_FOR_RISKS)
+
+
+def inflated_events(fit: Fit) -> Iterator[Finding]:
+    """Firth's adjustment adds about half an event for each column, and dummies can be many."""
+    if not fit.settings.bias_reduction or fit.estimate.layout.groups is not None:
+        return
+    estimate = fit.estimate
+
+    def sums(part: Part, variables: Columns) -> Sums:
+        weight = np.ones(len(part.y)) if part.weight is None else part.weight
+        return float(weight @ estimate.probability(part)), float(weight @ part.y), weight.sum()
+
+    fitted, observed, total = fit.data().sum(sums)
+    if abs(fitted - observed) > _INFLATION * min(observed, total - observed):
+        factor, wide = many_levelled(fit), fit.rank >= MANY_LEVELS
+        kind = INFLATED_BY_DUMMIES if factor else MUCH_INFLATED if wide else INFLATED
+        if abs(fitted - observed) >= 1:
+            yield kind(fitted=round(fitted), observed=round(observed), factor=factor)
 
 
 ON_THE_END = Kind(
@@ -106,7 +158,7 @@ IMPOSSIBLE = Kind(
     "impossible outcomes",
     "note",
     "The observed outcome has probability zero in {rows}, so the GIC is infinite.",
-    "Check those rows, and compare fits by Brier score.",
+    "{remedy}",
 )
 ALL_INSIDE = Kind("support", "ok", "No row is outside the link's support.")
 OUTSIDE = Kind(
@@ -120,7 +172,14 @@ OUTSIDE = Kind(
 
 def support(fit: Fit) -> Iterator[Finding]:
     found = measures(fit)
-    yield IMPOSSIBLE(rows=found.impossible_rows) if found.impossible else ALL_POSSIBLE()
+    if not found.impossible:
+        yield ALL_POSSIBLE()
+    elif fit.shape_estimated and not (fit.settings.likelihood or fit.settings.by_likelihood):
+        remedy = "Fit with xi_criterion='likelihood', which never chooses such a shape."
+        yield IMPOSSIBLE(rows=found.impossible_rows, remedy=remedy)
+    else:
+        remedy = "Check the data there, take a shape nearer to 0, or compare fits by Brier score."
+        yield IMPOSSIBLE(rows=found.impossible_rows, remedy=remedy)
     yield OUTSIDE(rows=found.outside) if found.outside else ALL_INSIDE()
 
 
@@ -130,12 +189,26 @@ FEW_EVENTS = Kind(
     "events",
     "note",
     _RATIO,
-    "Below 10, estimates are biased: try bias_reduction=True or fewer terms.",
+    "Below 10, estimates are biased: try {remedy}.",
 )
+
+
+FEW_EVENTS_FOR_DUMMIES = replace(FEW_EVENTS, advice=f"Below 10, estimates are biased. {_ABSORB}")
 
 
 def events_per_parameter(fit: Fit) -> Iterator[Finding]:
     rarer = min(fit.about.events, fit.about.count - fit.about.events)
-    ratio = float(rarer / (fit.estimate.layout.width + fit.shape_estimated))
+    layout, terms = fit.estimate.layout, fit.estimate.solution.terms
+    # Penalised columns count by what the penalty leaves of them. Groups have their own findings.
+    bends = 0.0 if terms is None else terms.edf[: len(layout.smooths)].sum()
+    parameters = layout.width - sum(map(len, layout.smooths)) + bends + fit.shape_estimated
+    ratio = float(rarer / max(parameters, 1))
+    reducible = layout.groups is None and (fit.is_logit or not fit.about.sampling_weights)
     enough = ratio >= _EVENTS_PER_PARAMETER or fit.settings.bias_reduction
-    yield (ENOUGH_EVENTS if enough else FEW_EVENTS)(ratio=round(ratio, 1))
+    factor = many_levelled(fit)
+    kind = ENOUGH_EVENTS if enough else FEW_EVENTS_FOR_DUMMIES if factor else FEW_EVENTS
+    yield kind(
+        ratio=round(ratio, 1),
+        factor=factor,
+        remedy="bias_reduction=True or " * reducible + "fewer terms",
+    )

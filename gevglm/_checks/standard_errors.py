@@ -48,40 +48,50 @@ def covariance(fit: Fit) -> Iterator[Finding]:
 
 
 ENOUGH_CLUSTERS = Kind("clusters", "ok", "There are {units:,} clusters.")
-_FEW = "With only {units} clusters, standard errors tend to be too small.", "{remedy}"
-FEW_CLUSTERS, VERY_FEW_CLUSTERS = (
-    Kind("clusters", "note", *_FEW),
-    Kind("clusters", "warning", *_FEW),
+ALLOWED_FOR = Kind(
+    "clusters", "ok", "There are {units:,} clusters, which the jackknife allows for."
+)
+_FEW = "With only {units} clusters, standard errors tend to be too small."
+FEW_CLUSTERS = Kind("clusters", "note", _FEW, "Fit with {remedy}.")
+VERY_FEW_CLUSTERS = Kind("clusters", "warning", _FEW, "Fit with {remedy}.")
+ROUGH_WITH_FEW = Kind(
+    "clusters",
+    "note",
+    "With only {units} clusters, tests and intervals are rough under any method.",
+    "Read p-values near the level as undecided.",
 )
 UNEVEN_CLUSTERS = Kind(
     "clusters",
     "note",
-    "A few clusters carry most of the variance, so intervals tend to be too short; "
-    "cov_kwds={{'df_correction': 'effective'}} allows for that.",
+    "A few clusters carry most of the variance, so intervals tend to be too short.",
+    "Fit with {remedy}.",
 )
+_JACKKNIVES = {"cluster": "cov_type='jackknife'", "dyadic": "cov_type='dyadic-jackknife'"}
 
 
 def few_clusters(fit: Fit) -> Iterator[Finding]:
     if not fit.sandwich.units:
         return
-    units = min(fit.sandwich.units)
+    units, recipe = min(fit.sandwich.units), fit.choice.recipe
+    remedy = _JACKKNIVES.get(recipe.kind, None if fit.use_t else "use_t=True")
     if units >= _FEW_CLUSTERS:
         yield ENOUGH_CLUSTERS(units=units)
-        return
-    lagged = fit.choice.recipe.kind.startswith("hac")
-    option = "use_t=True" if lagged else "cov_kwds={'df_correction': 'effective'}"
-    remedy = "Check them by bootstrap." if fit.use_t else f"Set {option}, or bootstrap."
-    kind = VERY_FEW_CLUSTERS if units < _VERY_FEW_CLUSTERS else FEW_CLUSTERS
-    yield kind(units=units, remedy=remedy)
+    elif recipe.method.jackknife and units >= _VERY_FEW_CLUSTERS:
+        yield ALLOWED_FOR(units=units)
+    elif recipe.method.jackknife or remedy is None:
+        yield ROUGH_WITH_FEW(units=units)
+    else:
+        kind = VERY_FEW_CLUSTERS if units < _VERY_FEW_CLUSTERS else FEW_CLUSTERS
+        yield kind(units=units, remedy=remedy)
 
 
 def uneven_clusters(fit: Fit) -> Iterator[Finding]:
     """Rare events can leave many clusters worth only a few."""
-    allowed_for = fit.choice.keywords.get("df_correction") == "effective"
-    if fit.choice.recipe.kind not in ("cluster", "dyadic") or allowed_for:
+    remedy = _JACKKNIVES.get(fit.choice.recipe.kind)
+    if remedy is None or fit.choice.keywords.get("df_correction") == "effective":
         return
     if min(fit.sandwich.units) >= _FEW_CLUSTERS > fit.effective_units:
-        yield UNEVEN_CLUSTERS()
+        yield UNEVEN_CLUSTERS(remedy=remedy)
 
 
 CANCELLED = Kind(
@@ -89,7 +99,7 @@ CANCELLED = Kind(
     "warning",
     "Standard errors are too small for {names:list}: their scores cancel among dependent rows, "
     "as those of fixed effects for the clusters themselves do.",
-    "Do not report tests of those terms, or intervals for their effects.",
+    "Do not report tests or intervals for those coefficients.",
 )
 
 
@@ -106,22 +116,22 @@ ONLY_GIVEN_SHAPE = Kind(
     "tests",
     "note",
     "Significant only if ξ is taken as known: {names:list}. The profile interval includes zero.",
-    "Report that interval, or use nested_test.",
+    "Report summary() or coefficients(), which allow for ξ, and not pvalues or conf_int().",
 )
 
 
-def significant_given_shape(fit: Fit, alpha: float = 0.05) -> Iterator[Finding]:
+def significant_given_shape(fit: Fit) -> Iterator[Finding]:
     """A square or an interaction can bend the curve as ξ does, and the two then trade off."""
-    if not fit.shape_estimated or (fit.sample is None and alpha != 0.05):
+    if not fit.shape_estimated:
         return
-    design, doubtful = fit.about.design, fit.pvalue(fit.z) < alpha
+    design, doubtful = fit.about.design, fit.pvalues < 0.05
     for term, columns in zip(design.terms, design.term_columns, strict=True):
         # A saturated model's main effects compare two rates, whatever the link.
         if design.intercept in columns or (len(term.factors) < 2 and is_flat(fit)):
             doubtful[columns] = False
     if not doubtful.any():
         return
-    lower, upper = profile_limits(fit, alpha).limits.T
+    lower, upper = profile_limits(fit, 0.05).limits.T
     doubtful &= (lower <= 0) & (upper >= 0)
     if doubtful.any():
         yield ONLY_GIVEN_SHAPE(names=named_columns(fit, doubtful))

@@ -1,0 +1,111 @@
+"""Checks of a fit's smooths, random terms and absorbed factors."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._common.findings import Finding, Kind
+from .._data.sample import MemorySample
+from .._inference.fit import Fit
+from .._inference.terms import absorbed
+from .._links.distributions import shape_of
+
+#: A smooth that uses more than this share of its basis would use more if it could.
+_FULL = 0.85
+#: Slopes are too large by about a tenth at these numbers of observations for each absorbed level,
+#: by whether the link is a GEV and whether the bias is reduced.
+_SHORT = {(False, False): 16, (False, True): 4, (True, False): 32, (True, True): 12}
+
+SMALL_BASIS = Kind(
+    "smooths",
+    "note",
+    "{label} uses {edf:.1f} of its {most} degrees of freedom, so its basis may be too small.",
+    "Try k={k} in that term.",
+)
+ROOMY_BASES = Kind("smooths", "ok", "Every smooth has room to spare in its basis.")
+
+
+def crowded_smooths(fit: Fit) -> Iterator[tuple[int, float, int]]:
+    """Yield the place and edf of each smooth that fills its basis, and a larger k for it."""
+    terms, sample = fit.estimate.solution.terms, fit.data()
+    for j, smooth in enumerate(fit.about.design.smooths):
+        assert terms is not None
+        if terms.edf[j] > _FULL * len(smooth.penalised):
+            k = 2 * smooth.k
+            if isinstance(sample, MemorySample):
+                points = np.column_stack([sample.variables[name] for name in smooth.variables])
+                k = min(k, len(np.unique(points, axis=0)))
+            if k > smooth.k:
+                yield j, float(len(smooth.columns) - len(smooth.penalised) + terms.edf[j]), k
+
+
+def basis_sizes(fit: Fit) -> Iterator[Finding]:
+    smooths, crowded = fit.about.design.smooths, list(crowded_smooths(fit))
+    for j, edf, k in crowded:
+        yield SMALL_BASIS(
+            label=smooths[j].label, edf=round(edf, 1), most=len(smooths[j].columns), k=k
+        )
+    if smooths and not crowded:
+        yield ROOMY_BASES()
+
+
+NO_SPREAD = Kind(
+    "random effects",
+    "ok",
+    "The standard deviation of {labels:list} is estimated as zero: the groups differ no more than "
+    "chance would make them.",
+    "That is a result, and the fit is sound. Report it with its interval.",
+)
+
+
+def zero_spreads(fit: Fit) -> Iterator[Finding]:
+    labels = [grouping.label for grouping in fit.about.design.groupings if grouping.random]
+    if (terms := fit.estimate.solution.terms) is not None and terms.at_zero.any():
+        yield NO_SPREAD(labels=[labels[j] for j in np.flatnonzero(terms.at_zero)])
+
+
+_SHORT_PANEL = (
+    "The panel is short, with {length:.1f} observations for each absorbed level, so the slopes "
+    "are too far from zero{even}."
+)
+SHORT_PANEL = Kind("fixed effects", "note", _SHORT_PANEL, "{remedy}")
+TOO_SHORT_PANEL = Kind("fixed effects", "warning", _SHORT_PANEL, "{remedy}")
+
+
+def panel_length(fit: Fit) -> Iterator[Finding]:
+    """Each level's effect is estimated from its own few rows, and that noise inflates slopes."""
+    if (groups := fit.estimate.layout.absorbed) is None:
+        return
+    length = fit.problem.rows.totals.count / np.count_nonzero(groups.weights(1.0) == 0)
+    gev = fit.shape_estimated or shape_of(fit.distribution) not in (None, (0, True))
+    reduced = fit.settings.bias_reduction
+    if length >= _SHORT[gev, reduced]:
+        return
+    if any(groups.random) or fit.about.sampling_weights or length < _SHORT[False, True]:
+        remedy = "Absorb fewer or coarser factors, or use random intercepts."
+    elif length < _SHORT[gev, True]:
+        remedy = "Fit the logit with bias_reduction=True, or use random intercepts."
+    else:
+        remedy = "Fit with bias_reduction=True."
+    kind = TOO_SHORT_PANEL if reduced or length < 0.7 * _SHORT[gev, False] else SHORT_PANEL
+    even = " even after bias reduction" * reduced
+    yield kind(length=round(float(length), 1), even=even, remedy=remedy)
+
+
+DROPPED_LEVELS = Kind(
+    "fixed effects",
+    "note",
+    "The outcome never varies in {levels:list}. Their {rows:count row} say nothing about the "
+    "slopes, which come from the other {left:,}.",
+    "To learn from every level, use random intercepts.",
+)
+
+
+def dropped_levels(fit: Fit) -> Iterator[Finding]:
+    if (found := absorbed(fit)) is not None and any(found.levels_dropped.values()):
+        levels = [
+            f"{count:,} of the {count + found.levels[label]:,} levels of {label}"
+            for label, count in found.levels_dropped.items()
+            if count
+        ]
+        yield DROPPED_LEVELS(levels=levels, rows=found.rows_dropped, left=found.rows)

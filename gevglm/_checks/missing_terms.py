@@ -1,0 +1,158 @@
+"""What a formula lacks: a curve in some number, an effect of groups, or a surface over places."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from .._common.findings import Finding, Kind
+from .._common.words import p_value
+from .._data.sample import MemorySample
+from .._inference.criteria import pearson_dispersion
+from .._inference.fit import Fit
+from .._inference.nearby import Neighbours
+from .._solver.blocks import Block
+from .score_tests import (
+    Residuals,
+    curve_columns,
+    gathered,
+    group_test,
+    pattern_test,
+    surface_columns,
+    thinned,
+)
+from .structure import Structure, known_structure
+from .terms import curve_term, group_term, spelt, surface_term
+
+Lack = Literal["curves", "groups", "space"]
+
+_LEVEL = 0.05
+_ALLOWING = "({p}, allowing for {tests:count test})."
+_FOUND = {
+    "curves": Kind(
+        "curves",
+        "note",
+        f"The risk bends with {{names:list}} in a way that the model misses {_ALLOWING}",
+        "{remedy} A missing curve can pass for a skewed link.",
+    ),
+    "groups": Kind(
+        "groups",
+        "note",
+        f"The risk varies with {{names:list}} more than the model explains {_ALLOWING}",
+        "{remedy} Missing group effects can pass for a skewed link.",
+    ),
+    "space": Kind(
+        "space",
+        "note",
+        f"Places that are near in {{names:list}} have similar residuals {_ALLOWING}",
+        "{remedy} A missing spatial trend can pass for a skewed link.",
+    ),
+}
+_NOT_FOUND = {
+    "curves": Kind("curves", "ok", "No curve was found missing for {names:list}."),
+    "groups": Kind("groups", "ok", "No variation was found left between levels of {names:list}."),
+    "space": Kind("space", "ok", "No residual correlation was found in {names:list}."),
+}
+NOT_TESTED = Kind(
+    "curves",
+    "note",
+    "Missing curves, group effects and spatial trends were not looked for: that needs all rows at "
+    "hand.",
+    "Diagnose a fit to a sample that fits in memory, such as data.sample(frac=0.1).compute().",
+)
+
+
+@dataclass(frozen=True)
+class TermTest:
+    lack: Lack
+    names: tuple[str, ...]
+    #: Before any allowance for the other tests.
+    pvalue: float
+
+
+def term_tests(fit: Fit, structure: Structure) -> list[TermTest]:
+    """Run every test that the model leaves something for.
+
+    Curves and space are tested with room for any variation between the groups, and for the
+    dependence that the covariance describes unless that is itself spatial.
+    """
+    design, choice, block = fit.about.design, fit.choice, gathered(fit.work.unsolved)
+
+    def residuals_of(rows: Block) -> Residuals:
+        found, trials = Residuals.of(fit, rows), fit.in_memory("This").part.trials
+        if choice.recipe.kind != "quasi" or trials is None:
+            return found
+        return found.as_overdispersed(max(pearson_dispersion(fit), 1.0), trials)
+
+    modelled = [one.variables for one in design.groupings if one.slope is None]
+    groups = {name: codes for name, codes in structure.groups.items() if (name,) not in modelled}
+    some = thinned(block)
+    residuals = residuals_of(some)
+    tests, effects = [], []
+    if groups:
+        every = residuals if some is block else residuals_of(block)
+        for name, codes in groups.items():
+            pvalue, variance = group_test(every, codes)
+            tests.append(TermTest("groups", (name,), pvalue))
+            effects.append((codes, variance))
+    dependent = fit if choice.dependent else None
+    smoothed = {name for smooth in design.smooths for name in smooth.variables}
+    for name, values in structure.numbers.items():
+        if name not in smoothed:
+            pvalue = pattern_test(residuals, curve_columns(residuals, values), effects, dependent)
+            tests.append(TermTest("curves", (name,), pvalue))
+    if structure.coords:
+        columns = surface_columns(residuals, *structure.coords.values())
+        dependent = None if isinstance(choice.recipe.dependence, Neighbours) else dependent
+        pvalue = pattern_test(residuals, columns, effects, dependent)
+        tests.append(TermTest("space", tuple(structure.coords), pvalue))
+    return [test for test in tests if not np.isnan(test.pvalue)]
+
+
+def holm(pvalues: list[float]) -> list[float]:
+    """Adjust p-values so that the chance of any false finding is at most their level."""
+    order = np.argsort(pvalues)
+    adjusted = np.maximum.accumulate(np.take(pvalues, order) * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1.0)[np.argsort(order)].tolist()
+
+
+def _remedy(fit: Fit, structure: Structure, test: TermTest) -> str:
+    design = fit.about.design
+    if test.lack == "groups":
+        if fit.about.weighted:  # random effects have no valid method under weights
+            return f"Cluster the errors by it, or absorb it: 'y ~ x | {spelt(test.names[0])}'."
+        change = group_term(test.names[0])
+    elif test.lack == "curves":
+        change = curve_term(design, test.names[0], structure.numbers[test.names[0]])
+    else:
+        change = surface_term(design, structure.coords)
+    if design.formula is None:
+        return f"Make the model from a formula, with {change.term}."
+    penalised = test.lack == "groups" or not design.groupings
+    return (
+        f"{change}{' Then leave out bias_reduction.' * (fit.settings.bias_reduction and penalised)}"
+    )
+
+
+def p_equals(pvalue: float) -> str:
+    text = p_value(pvalue)
+    return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
+
+
+def missing_terms(fit: Fit, groups: Any = None, coords: Any = None) -> Iterator[Finding]:
+    if not isinstance(fit.data(), MemorySample):
+        yield NOT_TESTED()
+        return
+    structure = known_structure(fit, groups, coords)
+    tests = term_tests(fit, structure) if fit.estimate.solution.converged else []
+    passed: dict[str, list[str]] = {}
+    for test, pvalue in zip(tests, holm([test.pvalue for test in tests]), strict=True):
+        if pvalue < _LEVEL:
+            remedy = _remedy(fit, structure, test)
+            yield _FOUND[test.lack](
+                names=test.names, p=p_equals(pvalue), tests=len(tests), remedy=remedy
+            )
+        else:
+            passed.setdefault(test.lack, []).extend(test.names)
+    yield from (_NOT_FOUND[lack](names=names) for lack, names in passed.items())

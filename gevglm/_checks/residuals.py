@@ -1,0 +1,50 @@
+"""Randomised quantile residuals."""
+
+import numpy as np
+from scipy import special
+
+from .._common.arrays import Array
+from .._common.threads import numerics
+from .._data.sample import Part
+from .._inference.fit import Fit
+from .._tuning.estimate import Estimate
+
+
+def sampled_risk(estimate: Estimate, part: Part) -> Array:
+    """Return each row's risk given that it was sampled; a case-control design raises it."""
+    risk = estimate.probability(part)
+    if part.outcome_factors is None:
+        return risk
+    others, events = (1 - risk) / part.outcome_factors[0], risk / part.outcome_factors[1]
+    return events / (events + others)
+
+
+@numerics()
+def quantile_residuals(fit: Fit, seed: int = 0, cells: Array | None = None) -> Array:
+    """Return a residual for each row, standard normal if the model is right.
+
+    For k events in n trials it is the normal quantile of a uniform draw between P(K < k) and
+    P(K <= k), with K binomial at the fitted risk (Dunn and Smyth, 1996). An impossible outcome
+    gets an infinite residual. With `cells`, a code for each row, there is one residual for each
+    cell, from its summed counts at its mean risk.
+    """
+    part = fit.in_memory("Computing quantile residuals").part
+    risk = sampled_risk(fit.estimate, part)
+    trials = np.ones(len(risk)) if part.trials is None else part.trials
+    events = part.y * trials
+    if cells is not None:
+        repeats = 1.0 if part.count is None else part.count / trials
+        sums = (np.bincount(cells, v * repeats) for v in (events, trials, risk * trials))
+        events, trials, expected = sums
+        risk = expected / trials
+    share = np.random.default_rng(seed).random(len(risk))
+
+    def at_least(k: Array, p: Array) -> Array:
+        inside = special.betainc(np.maximum(k, 1e-9), np.maximum(trials - k + 1, 1e-9), p)
+        return np.where(k < 1e-9, 1.0, np.where(k > trials + 1 - 1e-9, 0.0, inside))
+
+    # Each tail comes from its own side, so that neither rounds to 1.
+    upper = share * at_least(events + 1, risk) + (1 - share) * at_least(events, risk)
+    rest = trials - events
+    lower = share * at_least(rest, 1 - risk) + (1 - share) * at_least(rest + 1, 1 - risk)
+    return np.where(upper < 0.5, -special.ndtri(upper), special.ndtri(lower))

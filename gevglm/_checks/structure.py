@@ -1,0 +1,108 @@
+"""The numbers, groups and places along which a fit's residuals might still vary."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._common.arrays import Array
+from .._common.errors import DataError
+from .._common.words import listing
+from .._data.sample import MemorySample
+from .._formula.columns import codes_of, numbers
+from .._inference.dependence import Clusters
+from .._inference.fit import Fit
+from .._inference.nearby import Neighbours
+
+Keys = list[tuple[str, pd.Series]]
+
+_NORTH = re.compile(r"(.*[\W_])?(y|north(ing)?|(decimal)?lat(itude)?)([\W_].*)?", re.IGNORECASE)
+_DEGREES = (("lon", "long", "lng", "longitude"), ("lat", "latitude"))
+
+
+@dataclass(frozen=True)
+class Structure:
+    """Named columns with a value for each row of a sample."""
+
+    #: The variables that the formula reads as numbers and that have values enough to bend.
+    numbers: dict[str, Array]
+    #: Each row's group, counted from 0.
+    groups: dict[str, Array]
+    #: None, or east and north.
+    coords: dict[str, Array]
+
+
+def _numbers(sample: MemorySample) -> dict[str, Array]:
+    design, found = sample.about.design, {}
+    for name in design.variables:
+        column, factors = sample.variables[name], design.factors_of([name])
+        as_levels = any(f.levels is not None and f.expression.bare_factor for f in factors)
+        if column.dtype.kind in "if" and factors and not as_levels:
+            values = column.to_numpy(float)
+            if ((values > np.nanmin(values)) & (values < np.nanmax(values))).any():
+                found[name] = values
+    return found
+
+
+def _of_covariance(fit: Fit, sample: MemorySample, role: str) -> Keys:
+    if names := fit.choice.keywords.get(role):
+        return sample.keys(names, role)
+    # Values that were passed without names live on only in the dependence.
+    dependence, cells = fit.choice.recipe.dependence, fit.choice.codes
+    if role == "groups" and isinstance(dependence, Clusters):
+        return sample.keys(dependence.ways[cells], role)
+    if role == "coords" and isinstance(dependence, Neighbours):
+        x, y, *z = dependence.points[cells].T
+        if z:
+            x, y = np.degrees([np.arctan2(y, x), np.arctan2(z[0], np.hypot(x, y))])
+        return [("east", pd.Series(x)), ("north", pd.Series(y))]
+    return []
+
+
+def _coords_of_formula(sample: MemorySample) -> list[str]:
+    design = sample.about.design
+    surfaces = [list(smooth.variables) for smooth in design.smooths if len(smooth.variables) == 2]
+    named = [name for axis in _DEGREES for name in design.variables if name.casefold() in axis]
+    return surfaces[0] if surfaces else named * (len(named) == 2)
+
+
+def _named_apart(keys: Keys, sample: MemorySample) -> dict[str, pd.Series]:
+    """Give values that are no column of the data a name that no column has."""
+    found: dict[str, pd.Series] = {}
+    for name, values in keys:
+        while name in found or (
+            name in sample.source.frame.columns
+            and not np.array_equal(sample.keys(name, "values")[0][1], values)
+        ):
+            name += "_"
+        found[name] = values
+    return found
+
+
+def known_structure(fit: Fit, groups: Any = None, coords: Any = None) -> Structure:
+    """Take groups and coordinates as given, or else from the covariance and the formula."""
+    sample = fit.in_memory("Looking for missing terms")
+    if groups is None:
+        names = dict.fromkeys(n for one in fit.about.design.groupings for n in one.variables)
+        grouped = _of_covariance(fit, sample, "groups")
+        grouped += [sample.keys(n, "groups")[0] for n in names if n not in dict(grouped)]
+    else:
+        grouped = sample.keys(groups, "groups")
+    if coords is None:
+        placed = _of_covariance(fit, sample, "coords")
+        placed = placed or [sample.keys(n, "coords")[0] for n in _coords_of_formula(sample)]
+    elif len(placed := sample.keys(coords, "coords")) != 2:
+        raise ValueError(f"coords must be two columns, such as ['lon', 'lat']; got {len(placed)}.")
+
+    codes = {name: codes_of(values) for name, values in _named_apart(grouped, sample).items()}
+    for name, own in codes.items():
+        if groups is not None and not own.any():
+            raise DataError(f"{name} makes a single group, so groups cannot be compared.")
+    if placed and _NORTH.fullmatch(placed[0][0]):
+        placed.reverse()
+    places = {name: numbers(values, name) for name, values in _named_apart(placed, sample).items()}
+    if not all(np.isfinite(values).all() for values in places.values()):
+        raise DataError(f"{listing(places)} must be finite.")
+    return Structure(_numbers(sample), codes, places)

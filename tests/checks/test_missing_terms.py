@@ -1,0 +1,128 @@
+"""Score tests for what a formula lacks, and quantile residuals."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.special import expit
+from statsmodels.stats.multitest import multipletests
+
+from gevglm import DataError, FenchelYoung, MaximumLikelihood
+from gevglm._checks.missing_terms import holm, term_tests
+from gevglm._checks.residuals import quantile_residuals
+from gevglm._checks.structure import known_structure
+
+
+def plots(seed, curve=0.0, spread=0.0, wave=0.0, rows=2000):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["x", "z"])
+    data["site"] = rng.integers(40, size=rows)
+    data["lon"], data["lat"] = rng.random((2, rows))
+    t = -2.6 + 0.6 * data.x + curve * (data.z**2 - 1) + rng.normal(0, spread, 40)[data.site]
+    t += wave * np.sin(7 * data.lon) * np.cos(7 * data.lat)
+    return data.assign(y=(rng.random(rows) < expit(t)).astype(int))
+
+
+def logit(formula, data, **given):
+    return MaximumLikelihood.from_formula(formula, data, link="logit", **given)
+
+
+def notes(results, **given):
+    table = results.diagnose(**given).table
+    return table[table.topic.isin(["curves", "groups", "space"]) & (table.level == "note")]
+
+
+def pvalues(results):
+    structure = known_structure(results._fit, "site", ["lon", "lat"])
+    return [test.pvalue for test in term_tests(results._fit, structure)]
+
+
+@pytest.mark.parametrize(
+    ("truth", "topic", "term"),
+    [
+        ({"curve": 0.4}, "curves", "Write s(z) in place of z."),
+        ({"spread": 0.8}, "groups", "Add (1 | site)"),
+        ({"wave": 1.5}, "space", "Add s(lon, lat)"),
+    ],
+)
+def test_each_omission_is_named_alone_with_its_term(truth, topic, term):
+    data = plots(1, **truth)
+    for model in (logit("y ~ x + z", data), FenchelYoung.from_formula("y ~ x + z", data)):
+        found = notes(model.fit(), groups="site", coords=["lat", "lon"])
+        assert found.topic.tolist() == [topic] and term in found.advice.item()
+
+
+def test_groups_and_places_are_known_from_the_covariance_or_the_formula():
+    data = plots(2, spread=0.8, wave=1.5)
+    model = logit("y ~ x", data)
+    for groups in ("site", data.site.to_numpy()):
+        assert "groups" in notes(model.fit(cov_type="cluster", cov_kwds={"groups": groups})).values
+    for coords in (["lon", "lat"], data[["lon", "lat"]].to_numpy()):
+        conley = {"coords": coords, "cutoff": 0.1, "distance": "planar"}
+        assert "space" in notes(model.fit(cov_type="conley", cov_kwds=conley)).values
+    assert "space" in notes(logit("y ~ x + lon + lat", data).fit()).values
+    assert notes(model.fit()).empty
+    assert notes(logit("y ~ x + C(site)", data).fit(ridge=1e-3), groups="site").empty
+
+
+@pytest.mark.parametrize("sampled", [False, True])
+def test_the_tests_hold_their_level(sampled):
+    found = []
+    for seed in range(60):
+        data, given = plots(seed, rows=1500), {}
+        if sampled:
+            given = {"prevalence": data.y.mean()}
+            data = data[(data.y == 1) | (data.index % 4 == 0)]
+        found += pvalues(logit("y ~ x + z", data, **given).fit())
+    assert np.mean(np.less(found, 0.05)) < 0.085 and 0.3 < np.mean(np.less(found, 0.5)) < 0.6
+
+
+def test_the_tests_ignore_order_units_and_how_rows_are_stored():
+    data = plots(3, 0.1, 0.3, 0.5).round({"x": 0, "z": 0, "lon": 1, "lat": 1})
+    expected = pvalues(logit("y ~ x + z", data).fit())
+    cells = data.value_counts().reset_index()
+    moved = data.assign(x=1e6 * data.x + 5, site=-data.site, lon=9 * data.lon, lat=9 * data.lat)
+    for model in (logit("y ~ x + z", cells, freq_weights="count"), logit("y ~ x + z", moved[::-1])):
+        assert_allclose(pvalues(model.fit()), expected, rtol=1e-5)
+
+
+def test_holm_as_statsmodels():
+    given = [0.04, 0.001, 0.5, 0.012, 0.013]
+    assert_allclose(holm(given), multipletests(given, method="holm")[1])
+
+
+def test_bad_groups_and_coordinates_are_refused():
+    results = logit("y ~ x", plots(0).assign(same=1, far=np.inf)).fit()
+    for given, cause in (
+        ({"groups": "sight"}, "sight"),
+        ({"groups": "same"}, "single group"),
+        ({"coords": "lon"}, "two columns"),
+        ({"coords": ["lon", "far"]}, "finite"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            results.diagnose(**given)
+    results.remove_data()
+    assert "curves" in set(results.diagnose().table.topic)
+    with pytest.raises(DataError, match="removed"):
+        results.diagnose(groups="site")
+
+
+def test_quantile_residuals_lie_between_the_binomial_limits():
+    data = pd.DataFrame({"k": [0, 3, 1, 9, 20, 6], "n": [9, 20, 1, 30, 20, 8], "x": range(6)})
+    results = logit("k + I(n - k) ~ x", data).fit(cov_type="quasi")
+    share, law = np.random.default_rng(4).random(6), stats.binom(data.n, results.fittedvalues)
+    expected = stats.norm.ppf(law.cdf(data.k - 1) + share * law.pmf(data.k))
+    assert_allclose(results.quantile_residuals(seed=4), expected, rtol=1e-7)
+    assert not np.allclose(results.quantile_residuals(), expected)
+
+
+def test_quantile_residuals_are_normal_in_a_case_control_sample_and_by_cell():
+    data = plots(5, rows=8000)
+    sample = data[(data.y == 1) | (data.index % 8 == 0)]
+    results = logit("y ~ x", sample, prevalence=data.y.mean()).fit()
+    residuals = results.quantile_residuals()
+    assert residuals.index.equals(sample.index) and stats.kstest(residuals, "norm").pvalue > 0.05
+    uneven = plots(5, spread=1.0)
+    by_site = quantile_residuals(logit("y ~ x", uneven).fit()._fit, cells=uneven.site.to_numpy())
+    assert np.corrcoef(by_site, uneven.groupby("site").y.mean())[0, 1] > 0.9
