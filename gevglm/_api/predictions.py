@@ -1,6 +1,7 @@
 """The predictions and effects of `Results`."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -64,10 +65,14 @@ class Predictions:
         exog: Any = None,
         transform: bool = True,
         *,
+        offset: Any = None,
+        exposure: Any = None,
+        which: str = "mean",
+        average_xi: bool = False,
+        random: bool = True,
         row_labels: Any = None,
         average: bool = False,
         agg_weights: Any = None,
-        **keywords: Any,
     ) -> Prediction:
         """Predict probabilities with intervals; the other arguments are those of `predict`.
 
@@ -78,14 +83,22 @@ class Predictions:
         average : bool
             Give the mean over the rows, each times its `agg_weights`, as statsmodels does.
         """
-        if average:
-            found = prediction.average_forecast(
-                self._fit, exog, agg_weights, transform=transform, **keywords
-            )
-            return Prediction(found, row_labels)
-        return Prediction(
-            prediction.forecast(self._fit, exog, transform=transform, **keywords), row_labels
+        how = (
+            partial(prediction.average_forecast, weights=agg_weights)
+            if average
+            else prediction.forecast
         )
+        found = how(
+            self._fit,
+            exog,
+            offset=offset,
+            exposure=exposure,
+            transform=transform,
+            which=which,
+            average_xi=average_xi,
+            random=random,
+        )
+        return Prediction(found, row_labels)
 
     @property
     def fittedvalues(self) -> Any:

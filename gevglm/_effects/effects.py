@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,14 @@ from .forecasts import Forecast
 from .scenario import Scenario, averages
 from .table import with_values_used
 from .uncertainty import Quantity, estimates, with_intervals
-from .variables import Variable, checked_value, conditions, model_variables, variable_named
+from .variables import (
+    Variable,
+    checked_value,
+    conditions,
+    model_variables,
+    variable_named,
+    warn_of_far_values,
+)
 
 MOST_LEVELS_IN_SUMMARY = 12
 
@@ -131,6 +139,8 @@ def estimates_in(
     """
     if not effects:
         return estimates(fit, []).set_axis(pd.Index([], name="variable"))
+    settings = [*(case.setting.items() for case in wanted), *(e.before + e.after for e in effects)]
+    warn_of_far_values(fit, chain(*settings))
     rows = [(case.label, _in_case(fit, effects, case, ratio, method)) for case in wanted]
     if flag("contrast", contrast):
         rows = _second_differences(rows)
@@ -205,6 +215,7 @@ def average_risks(
     if others:
         raise ValueError("at must give each variable one value here.")
     case = replace(case, setting={n: value for n, value in case.setting.items() if n != name})
+    warn_of_far_values(fit, [*case.setting.items(), *((name, value) for value in values)])
     risks = averages(fit, lambda scenario: [scenario.at({name: v}).risk() for v in values], case)
     found = estimates(fit, [replace(risk, separated=risk.value in (0, 1)) for risk in risks])
     effort = {**case.setting, name: values}.get(conditions(fit).get("exposure", ""))

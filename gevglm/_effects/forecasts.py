@@ -19,7 +19,7 @@ from .uncertainty import critical_value
 @numerics()
 def probability(link: Distribution, t: Array) -> Array:
     """Return F(t), where t is infinite for a separated row."""
-    return np.where(np.isinf(t), t > 0, link.cdf(np.where(np.isinf(t), 0.0, t)))
+    return np.where(np.isinf(t), t > 0, link.cdf(np.where(np.isinf(t), 0.0, t))) + 0.0
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from .._common.words import named_rows
 from .._data.new_rows import NewRows, new_rows_in_parts
 from .._data.source import is_dask
 from .._data.weights import read_numbers
+from .._formula.design import Design
 from .._inference.covariance import Sandwich
 from .._inference.fit import Fit
 from .._inference.profile import shape_covariances, shape_mixture
@@ -26,6 +27,7 @@ from .._tuning.estimate import Estimate
 from .curve import by_spread, in_unseen_groups, spreads
 from .forecasts import Forecast, Mixture, probability
 from .uncertainty import Quantity, estimates, standard_errors, with_terms
+from .variables import FAR, OUTSIDE, beyond
 
 _UNIDENTIFIED = Kind(
     "prediction",
@@ -33,14 +35,6 @@ _UNIDENTIFIED = Kind(
     "The prediction is NaN for {rows}: it depends on a coefficient, or an absorbed level's "
     "effect, that the fitted data could not identify.",
 )
-_OUTSIDE = Kind(
-    "prediction",
-    "warning",
-    "In {rows}, {name} lies well outside its fitted range, {low:.6g} to {high:.6g}.",
-    "There a prediction rests on the formula and the link, not on data.",
-)
-#: Fresh rows often pass the fitted extremes a little, so only this share of the range is warned of.
-_FAR = 0.25
 
 Ranges = Mapping[str, tuple[float, float]]
 
@@ -78,6 +72,11 @@ class Request:
 
 
 def _parts(fit: Fit, request: Request) -> Iterator[NewRows]:
+    if is_dask(request.exog):
+        raise DataError(
+            "Intervals for each row need the rows in one place. Use predict, which is lazy, or "
+            "pass a pandas frame."
+        )
     if request.exog is not None:
         offset, exposure, transform = request.offset, request.exposure, request.transform
         yield from new_rows_in_parts(
@@ -120,13 +119,13 @@ def _joined(parts: Sequence[NewRows]) -> NewRows:
     )
 
 
-def _beyond(ranges: Ranges, rows: NewRows) -> Array:
+def _beyond(design: Design, ranges: Ranges, rows: NewRows) -> Array:
     """Return how far each variable lies beyond its fitted range, as a share of that range."""
+    columns = rows.variables if design.formula else dict(zip(design.names, rows.x.T, strict=True))
     shares = np.zeros((len(ranges), len(rows.x)))
-    for share, (name, (low, high)) in zip(shares, ranges.items(), strict=True):
-        if name in rows.variables and rows.variables[name].dtype.kind in "if":
-            values = rows.variables[name].to_numpy(float)
-            share[:] = np.maximum(low - values, values - high) / (high - low)
+    for share, (name, ends) in zip(shares, ranges.items(), strict=True):
+        if name in columns and columns[name].dtype.kind in "if":
+            share[:] = beyond(np.asarray(columns[name], dtype=float), *ends)
     return shares
 
 
@@ -142,9 +141,12 @@ def _by_row(
     for rows in _parts(fit, request):
         found.append(measure(rows))
         seen.append(replace(rows, x=np.empty((len(rows.x), 0)), variables={}))
-        beyond, unknown = _beyond(ranges, rows), np.isnan(fit.estimate.layout.side(rows))
+        shares, unknown = (
+            _beyond(fit.about.design, ranges, rows),
+            np.isnan(fit.estimate.layout.side(rows)),
+        )
         unknown &= ~np.isnan(rows.x).any(axis=1)
-        marks.append(np.vstack([unknown, (beyond > 0).any(axis=0), beyond > _FAR]))
+        marks.append(np.vstack([unknown, (shares > 0).any(axis=0), shares > FAR]))
     rows, (unknown, outside, *far) = _joined(seen), np.hstack(marks)
 
     def named(marked: Array) -> str:
@@ -153,9 +155,10 @@ def _by_row(
     findings = [*rows.findings, *([_UNIDENTIFIED(rows=named(unknown))] if unknown.any() else [])]
     for (name, (low, high)), marked in zip(ranges.items(), far, strict=True):
         if marked.any():
-            findings.append(_OUTSIDE(name=name, rows=named(marked), low=low, high=high))
+            findings.append(OUTSIDE(name=name, where=f"In {named(marked)}", low=low, high=high))
     warn(findings)
-    known = request.ranges is not None and (request.transform or request.exog is None)
+    as_matrix = fit.about.design.formula and request.exog is not None and not request.transform
+    known = request.ranges is not None and not as_matrix
     return np.concatenate(found, axis=-1), rows, outside if known else None
 
 

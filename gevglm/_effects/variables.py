@@ -1,6 +1,6 @@
 """The raw variables of a model: their kinds and their ranges."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._common.alerts import warn
 from .._common.errors import DataError
+from .._common.findings import Kind
 from .._common.words import listing, shown, suggestion
 from .._data.sample import Part
 from .._formula.columns import is_labels, level_counts
@@ -17,6 +19,15 @@ from .._formula.expression import Columns
 from .._inference.fit import Fit, remembered
 from .._solver.blocks import Sums
 from .slopes import has_slope, in_doubt
+
+OUTSIDE = Kind(
+    "prediction",
+    "warning",
+    "{where}, {name} lies well outside its fitted range, {low:.6g} to {high:.6g}.",
+    "There a risk rests on the formula and the link, not on data.",
+)
+#: Fresh rows often pass the fitted extremes a little, so it takes this share of the range to warn.
+FAR = 0.25
 
 Survey = list[tuple[list[Any], bool]]
 
@@ -150,3 +161,16 @@ def checked_value(fit: Fit, name: str, value: Any) -> Any:
     if name == conditions(fit).get("exposure") and float(value) <= 0:
         raise DataError(f"{name} is the exposure, so it must be set to a positive number.")
     return value if isinstance(value, int) and not isinstance(value, bool) else float(value)
+
+
+def beyond(values: Any, low: float, high: float) -> Any:
+    """Return the distance outside a range, as a share of it."""
+    return np.maximum(low - values, values - high) / np.float64(high - low)
+
+
+def warn_of_far_values(fit: Fit, values: Iterable[tuple[str, Any]]) -> None:
+    numbers = {name: v.values for name, v in model_variables(fit).items() if v.is_number}
+    far = {
+        n: numbers[n] for n, value in values if n in numbers and beyond(value, *numbers[n]) > FAR
+    }
+    warn(OUTSIDE(where="As set here", name=n, low=low, high=high) for n, (low, high) in far.items())

@@ -148,6 +148,10 @@ def test_rows_outside_the_fitted_range_are_flagged(panel, recwarn):
     assert not recwarn
     with pytest.warns(GevglmWarning, match="rows 0 and 1, size lies well outside"):
         fit.predict(new.assign(size=[9, 9, 2]))
+    with pytest.warns(GevglmWarning, match="year lies well outside its fitted range, 1990 to 2019"):
+        fit.first_difference({"year": (2000, 2050)})
+    of_arrays = FenchelYoung(panel.y, np.c_[np.ones(len(panel)), panel.year], xi=0).fit()
+    assert of_arrays.get_prediction([[1, 2000], [1, 1989]]).outside.tolist() == [False, True]
     fit.remove_data()
     assert fit.get_prediction(new).outside is None
 
