@@ -1,7 +1,8 @@
 """Plots of fits, comparisons, selections and cross-validations.
 
 Each function draws on `ax`, or on a new pyplot figure, and returns the figure. Intervals have the
-level 1 - `alpha`. They need matplotlib: ``pip install "gevglm[plot]"``.
+level 1 - `alpha`, and `labels` are as in `gevglm.table`. They need matplotlib:
+``pip install "gevglm[plot]"``.
 
 Fits differ in dashes and markers as well as in colour, and weights are honoured. A `Selection`
 shows its five best candidates, and the best logit and GEV among the rest. Except in `profile`,
@@ -16,15 +17,19 @@ from ._api.profile import Profile
 from ._api.resampling import CrossValidation
 from ._api.results import Results
 from ._api.selection import Selection
-from ._common.arguments import checked_alpha, flag, whole_number
+from ._common.arguments import checked_alpha, checked_seed, flag, whole_number
 from ._inference.fit import Fit
 from ._report.plots import calibration as plot_calibration
+from ._report.plots import curves as plot_curves
 from ._report.plots import effects as plot_effects
 from ._report.plots import links as plot_links
 from ._report.plots import profile as plot_profile
 from ._report.plots import ranking as plot_ranking
+from ._report.plots import residuals as plot_residuals
+from ._report.plots import terms as plot_terms
 from ._report.plots.canvas import first_fits, left_out
 from ._report.plots.data import Evidence, in_sample, out_of_sample
+from ._report.tables.labels import labelling
 from ._resampling.selection import leaders
 
 if TYPE_CHECKING:
@@ -35,11 +40,16 @@ __all__ = [
     "binned_residuals",
     "calibration",
     "effects",
+    "interaction",
     "links",
     "precision_recall",
     "profile",
+    "quantile_residuals",
+    "random_effects",
+    "residual_map",
     "response",
     "separation",
+    "smooth",
 ]
 
 
@@ -134,8 +144,6 @@ def effects(
     per_sd : bool
         Multiply each slope by its variable's standard deviation, so that variables in different
         units can share an axis; their labels say so. After ``remove_data`` slopes stay per unit.
-    labels : dict, optional
-        Names to print for variables.
 
     Examples
     --------
@@ -144,7 +152,8 @@ def effects(
     >>> figure = gevglm.plots.effects(fits, labels={"plot_type": "Plot"})
     """
     found, alpha = _fits(fits, "effects"), checked_alpha(alpha)
-    frames = plot_effects.effect_frames(found, variables, flag("per_sd", per_sd), labels, alpha)
+    with labelling(labels, found) as label:
+        frames = plot_effects.effect_frames(found, label, variables, flag("per_sd", per_sd), alpha)
     return plot_effects.draw_effects(frames, ax, alpha, left_out(found))
 
 
@@ -154,13 +163,14 @@ def response(
     values: Any = None,
     *,
     at: Any = None,
+    labels: Mapping[str, str] | None = None,
     alpha: float = 0.05,
     ax: "Axes | None" = None,
 ) -> "Figure":
     """Plot the average probability as one variable moves, with pointwise bands.
 
     The numbers are those of `Results.response_curve`. A factor or an indicator gets points with
-    intervals.
+    intervals. Bars at the foot show where the rows are, and ticks at the top where the events are.
 
     Parameters
     ----------
@@ -179,7 +189,108 @@ def response(
     >>> figure = gevglm.plots.response(fits, "year")
     """
     found = _fits(fits, "response")
-    return plot_effects.draw_response(found, variable, values, at, ax, checked_alpha(alpha))
+    with labelling(labels, found) as label:
+        return plot_curves.draw_response(
+            found, variable, values, at, label, ax, checked_alpha(alpha)
+        )
+
+
+def interaction(
+    fits: Results | Comparison | Selection,
+    variable: str,
+    over: str,
+    values: Any = None,
+    *,
+    at: Any = None,
+    labels: Mapping[str, str] | None = None,
+    alpha: float = 0.05,
+    ax: "Axes | None" = None,
+) -> "Figure":
+    """Plot one variable's average effect as another moves, over the other's distribution.
+
+    The numbers are those of ``marginal_effects(variable, at={over: values})``. An effect on a
+    probability varies with the risk, so the curve bends even without a product in the formula.
+
+    Parameters
+    ----------
+    fits : Results, Comparison or Selection
+    variable : str
+        A factor has a curve for each level but the first.
+    over : str
+    values : list, optional
+        Of `over`; by default a factor's levels, or 30 points over a number's range.
+    at : dict, "mean" or "median", optional
+        Values for the remaining variables; by default each row keeps its own.
+
+    Examples
+    --------
+    >>> import gevglm
+    >>> fits = gevglm.compare("woodrat ~ kangaroo_rats * year", gevglm.datasets.load_portal(), xi=0)
+    >>> figure = gevglm.plots.interaction(fits, "kangaroo_rats", "year")
+    """
+    found, alpha = _fits(fits, "interaction"), checked_alpha(alpha)
+    with labelling(labels, found) as label:
+        return plot_curves.draw_interaction(found, variable, over, values, at, label, ax, alpha)
+
+
+def smooth(
+    fits: Results | Comparison | Selection,
+    term: str | None = None,
+    *,
+    labels: Mapping[str, str] | None = None,
+    alpha: float = 0.05,
+    ax: "Axes | None" = None,
+) -> "Figure":
+    """Plot a smooth on the log-odds scale, with a pointwise band over a rug of the data.
+
+    A smooth of two coordinates is a map of the first fit, blank far from any row. A smooth ``by``
+    a factor has a curve for each level, of the first fit; name one level's to see every fit.
+
+    Parameters
+    ----------
+    fits : Results, Comparison or Selection
+    term : str, optional
+        A label of ``results.smooths``, or a variable. It is not needed if there is one smooth.
+
+    Examples
+    --------
+    >>> import gevglm
+    >>> fits = gevglm.compare("woodrat ~ s(year)", gevglm.datasets.load_portal(), xi=0)
+    >>> figure = gevglm.plots.smooth(fits, "year")
+    """
+    found = _fits(fits, "smooth")
+    with labelling(labels, found) as label:
+        return plot_terms.draw_smooth(found, term, label, ax, checked_alpha(alpha))
+
+
+def random_effects(
+    fits: Results | Comparison | Selection,
+    term: str | None = None,
+    *,
+    labels: Mapping[str, str] | None = None,
+    alpha: float = 0.05,
+    ax: "Axes | None" = None,
+) -> "Figure":
+    """Draw a caterpillar plot: each level's effect in log-odds, in order, with its interval.
+
+    The intervals are given the coefficients and the standard deviation, as in lme4. Beyond 50
+    levels, they go unnamed and only the first fit is drawn.
+
+    Parameters
+    ----------
+    fits : Results, Comparison or Selection
+    term : str, optional
+        A label of ``results.random_sd``, or a variable. It is not needed if there is one term.
+
+    Examples
+    --------
+    >>> import gevglm
+    >>> fits = gevglm.compare("woodrat ~ year + (1 | plot)", gevglm.datasets.load_portal(), xi=0)
+    >>> figure = gevglm.plots.random_effects(fits)
+    """
+    found = _fits(fits, "random_effects")
+    with labelling(labels, found) as label:
+        return plot_terms.draw_caterpillar(found, term, label, ax, checked_alpha(alpha))
 
 
 def calibration(
@@ -197,8 +308,9 @@ def calibration(
     Parameters
     ----------
     fits : Results, Comparison, Selection or CrossValidation
-        A cross-validation, or a selection by one, gives held-out predictions. The others give
-        in-sample ones, which flatter a fit. The title says which.
+        The result of ``cross_validate`` or ``evaluate``, or a selection by a held-out score, gives
+        held-out predictions. The others give in-sample ones, which flatter a fit. The title says
+        which.
     bins : int
 
     Examples
@@ -292,3 +404,70 @@ def binned_residuals(
     found = _fits(fits, "binned_residuals with a variable")
     columns = plot_calibration.columns_named(first_fits(found), variable)
     return plot_calibration.draw_residuals(in_sample(found), ax, bins, alpha, columns)
+
+
+def quantile_residuals(
+    fits: Results | Comparison | Selection,
+    variable: str | None = None,
+    *,
+    by_risk: bool = False,
+    seed: int | None = 0,
+    alpha: float = 0.05,
+    ax: "Axes | None" = None,
+) -> "Figure":
+    """Plot randomised quantile residuals against the quantiles of the normal distribution.
+
+    With rare events most of each residual is random, so a straight line is weak evidence for a
+    model. `diagnose` has the tests.
+
+    Parameters
+    ----------
+    fits : Results, Comparison or Selection
+    variable : str, optional
+        Plot their means in bins of this numeric column instead.
+    by_risk : bool
+        Plot their means in bins of the fitted probability instead.
+    seed : int
+
+    Examples
+    --------
+    >>> import gevglm
+    >>> fits = gevglm.compare("woodrat ~ plot_type", gevglm.datasets.load_portal(), xi=0.25)
+    >>> figure = gevglm.plots.quantile_residuals(fits, "year")
+    """
+    found, seed, alpha = _fits(fits, "quantile_residuals"), checked_seed(seed), checked_alpha(alpha)
+    if flag("by_risk", by_risk) and variable is not None:
+        raise ValueError("Give a variable or by_risk=True, not both.")
+    if variable is None and not by_risk:
+        return plot_residuals.draw_normal_quantiles(found, seed, ax, alpha)
+    return plot_residuals.draw_residuals_along(found, variable, seed, ax, alpha)
+
+
+def residual_map(
+    fits: Results | Comparison | Selection,
+    coords: Any = None,
+    *,
+    cells: int = 20,
+    seed: int | None = 0,
+    labels: Mapping[str, str] | None = None,
+    ax: "Axes | None" = None,
+) -> "Figure":
+    """Map where there are more or fewer events than the fit expects.
+
+    Each square shows the quantile residual of its count of events, which is standard normal if
+    the model is right. Patches of one colour point to a missing term in space.
+
+    Parameters
+    ----------
+    fits : Results, Comparison or Selection
+        Of several fits, the first is drawn.
+    coords : list of str, optional
+        Two columns. By default those of Conley errors, or of a smooth in the formula.
+    cells : int
+        The number of squares along the longer side.
+    seed : int
+    """
+    found, cells = _fits(fits, "residual_map"), whole_number("cells", cells, 2)
+    with labelling(labels, found) as label:
+        name, fit = next(iter(found.items()))
+        return plot_residuals.draw_map(name, fit, coords, cells, checked_seed(seed), label, ax)

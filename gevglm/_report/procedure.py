@@ -66,7 +66,11 @@ def groups(fit: Fit, cite: Cite) -> Iterator[str]:
     if random := [g for g in fit.about.design.groupings if g.random]:
         counts = {":".join(g.variables): len(g.levels) for g in random}
         levels = listing(f"{count(n)} levels of {name}" for name, n in counts.items())
-        yield f"Normal random effects for {levels} were fitted by the Laplace approximation."
+        how = "Laplace's method"
+        if fit.settings.groups is not None and fit.settings.groups.quadrature:
+            others = f" for the term with the most levels, and {how} otherwise" * (len(random) > 1)
+            how = f"adaptive Gauss-Hermite quadrature{others}"
+        yield f"Normal random effects for {levels} were integrated out by {how}."
     if (found := absorbed(fit)) is not None:
         dropped = (f"{count(n)} of {name}" for name, n in found.levels_dropped.items() if n)
         yield f"Fixed effects for {listing(found.levels)} were absorbed."
@@ -85,6 +89,10 @@ def errors(fit: Fit, cite: Cite) -> Iterator[str]:
         words += f", with {' and '.join(map(count, fit.sandwich.units))} clusters"
     elif recipe.kind.startswith("HC"):
         words = f"robust, of type {recipe.kind}"
+    elif recipe.method.jackknife:
+        words = f"by {words}"
+    elif recipe.kind == "survey":
+        words = f"those of a survey design, {words}"
     elif fit.choice.dependent:
         words = f"robust to dependence: {words}"
     yield f"Standard errors are {words}{cite(work) if work else ''}."

@@ -117,7 +117,7 @@ def _estimates(fits: Fits) -> Iterator[Part]:
 
 
 def _effects_plot(fits: Fits) -> Iterator[Part]:
-    frames = plot_effects.effect_frames(fits)
+    frames = plot_effects.effect_frames(fits, Labeller(None, ()))
     if rows := plot_effects.effect_rows(frames):
         caption = (
             "Average effects on the probability of an event. Any slope marked per SD is multiplied "

@@ -233,3 +233,72 @@ def test_errors_say_what_is_wrong_and_open_no_figure(fits, validation, data, mon
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"gevglm\[plot\]"):
         plots.links(fits)
+
+
+def bars(ax):
+    return np.array([[bar.get_x() + bar.get_width() / 2, bar.get_height()] for bar in ax.patches]).T
+
+
+def test_interaction_is_the_effect_at_each_value_over_the_others_distribution(data):
+    fits = gevglm.compare("y ~ x * w + g", data, xi=0.2)
+    results, grid = fits.results["GEV-FY"], [1.0, 3.0, 6.0]
+    ax = drawn(plots.interaction, fits, "x", "w", grid, alpha=0.1, labels={"w": "Width"})
+
+    def risk(step, w):
+        return results.predict(data.assign(x=data["x"] + step, w=w)).mean()
+
+    slopes = [100 * (risk(1e-5, w) - risk(-1e-5, w)) / 2e-5 for w in grid]
+    np.testing.assert_allclose(line(ax, "GEV-FY"), [grid, slopes], 1e-4)
+    limits = 100 * results.marginal_effects("x", at={"w": grid}, alpha=0.1)[["lower", "upper"]]
+    band = ax.collections[2].get_paths()[0].vertices[:, 1]
+    np.testing.assert_allclose(np.unique(band), np.unique(limits))
+    counts, (places, heights) = data["w"].value_counts().sort_index(), bars(ax)
+    np.testing.assert_allclose([places, heights / heights.sum()], [counts.index, counts / 2000])
+    assert ax.get_xlabel() == "Width"
+    ax = drawn(plots.interaction, results, "g", "x")
+    assert texts(ax) == ["g: b vs a", "g: c vs a"]
+    by_level = 100 * results.marginal_effects("x", at={"g": list("abc")})["estimate"]
+    np.testing.assert_allclose(
+        line(drawn(plots.interaction, results, "x", "g"), "GEV")[1], by_level
+    )
+
+
+def test_the_plots_take_scores_on_new_rows(data):
+    fits = gevglm.compare("y ~ x", data.iloc[:1200], xi=0)
+    test = data.iloc[1200:]
+    ax = drawn(plots.precision_recall, fits.evaluate(test))
+    area = average_precision_score(test["y"], fits.predict(test)["Logit"])
+    assert f"Logit (area {area:.3f})" in texts(ax) and "new rows" in ax.get_title("left")
+
+
+@pytest.mark.filterwarnings("ignore:The counts are overdispersed")
+def test_quantile_residuals_are_straight_only_if_the_model_is_right():
+    rng = np.random.default_rng(5)
+    cells = pd.DataFrame({"x": rng.uniform(-1, 1, 400)})
+    cells["y"] = rng.binomial(50, stats.logistic.cdf(-2 + 1.5 * cells["x"] ** 2))
+    cells["n"] = 50 - cells["y"]
+    right, wrong = (
+        gevglm.compare(f"y + n ~ {term}", cells, estimators="Logit") for term in ("I(x**2)", "x")
+    )
+    slopes = [
+        np.polyfit(*line(drawn(plots.quantile_residuals, f), "L"), 1)[0] for f in (right, wrong)
+    ]
+    assert abs(slopes[0] - 1) < 0.1 and slopes[1] > 1.3
+    x, mean = line(drawn(plots.quantile_residuals, wrong, "x"), "Logit")
+    assert mean[[0, -1]].min() > 1 and mean[np.abs(x) < 0.3].max() < -0.5
+    risk, mean = line(drawn(plots.quantile_residuals, right, by_risk=True), "Logit")
+    assert 0.1 < risk.min() < risk.max() < 0.4 and np.abs(mean).max() < 0.6
+
+
+def test_the_map_finds_a_patch_that_the_model_lacks():
+    rng = np.random.default_rng(6)
+    frame = pd.DataFrame(rng.uniform(0, [4, 2, 1], (4000, 3)), columns=["east", "north", "x"])
+    patch = (frame["east"] > 3) & (frame["north"] < 1)
+    frame["y"] = 1 * (rng.random(4000) < np.where(patch, 0.1, 0.02))
+    fits = gevglm.compare("y ~ x", frame, estimators="Logit")
+    ax = drawn(plots.residual_map, fits, ["east", "north"], cells=4)
+    grid = ax.collections[0].get_array().reshape(2, 4)
+    assert grid[0, 3] > 5 and np.sort(grid, axis=None)[-2] < 1
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("east", "north")
+    with pytest.raises(gevglm.DataError, match="coords="):
+        plots.residual_map(fits)

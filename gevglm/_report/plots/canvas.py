@@ -25,6 +25,9 @@ GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 0.8, "zorder": 1}
 _COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
 _DASHES = ("-", "--", "-.", ":", (0, (7, 2)), (0, (4, 1, 1, 1, 1, 1)), (0, (1, 3)), (0, (3, 4)))
 _MARKERS = "osD^vPX*"
+STYLES = len(_MARKERS)
+#: The columns of a frame that a point with its interval needs.
+LIMITED = ["estimate", "lower", "upper"]
 
 
 @dataclass(frozen=True)
@@ -58,13 +61,13 @@ def dodge(style: Style, fits: int) -> float:
 
 def first_fits(by_fit: Mapping[str, Item]) -> dict[str, Item]:
     """Keep as many fits as there are styles to tell apart."""
-    return dict(list(by_fit.items())[: len(_MARKERS)])
+    return dict(list(by_fit.items())[:STYLES])
 
 
 def left_out(names: Iterable[str]) -> str:
     """Return what a title must add when `first_fits` has dropped some."""
     fits = len(list(names))
-    return f"; first {len(_MARKERS)} of {fits} fits" if fits > len(_MARKERS) else ""
+    return f"; first {STYLES} of {fits} fits" if fits > STYLES else ""
 
 
 def require_matplotlib() -> None:
@@ -95,6 +98,37 @@ def private_axes() -> "Axes":
     from matplotlib.figure import Figure
 
     return _bare(Figure(figsize=(_WIDTH, _HEIGHT), layout="constrained"))
+
+
+def panels(count: int) -> list["Axes"]:
+    """Return the axes of a private figure with two columns; `join_panels` completes it."""
+    from matplotlib.figure import Figure
+
+    columns, rows = min(count, 2), (count + 1) // 2
+    height = _HEIGHT if count == 1 else 0.6 + 2.1 * rows
+    figure = Figure(figsize=(_WIDTH, height), layout="constrained")
+    every = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+    for ax in every:
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.tick_params(labelsize="small")
+    return every
+
+
+def join_panels(every: Sequence["Axes"], ylabel: str) -> "Figure":
+    """Give panels one legend and one vertical label, in place of their own and their titles."""
+    entries, figure = {}, every[0].figure.figure
+    for ax in every:
+        handles, labels = ax.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+        if legend := ax.get_legend():
+            legend.remove()
+        ax.set_title("", loc="left")
+        ax.set_ylabel("")
+        ax.set_xlabel(textwrap.fill(ax.get_xlabel(), 36))
+    figure.supylabel(ylabel, fontsize="medium")
+    look: dict[str, Any] = {"fontsize": "small", "handlelength": 3, "frameon": False, "ncols": 3}
+    figure.legend(list(entries.values()), list(entries), loc="outside lower center", **look)
+    return figure
 
 
 def _bare(figure: "Figure") -> "Axes":
@@ -176,6 +210,16 @@ def finish(
         figure.set_figheight(figure.get_figheight() + under / figure.dpi - 0.5)
     ax.set_gid(None if ax.get_gid() == _OWN else ax.get_gid())
     return figure
+
+
+def map_axes(ax: "Axes", colours: Any, title: str, coords: Sequence[str], meaning: str) -> "Figure":
+    """Label a map and the scale of its colours, and return the whole figure."""
+    ax.set_title(literal(title, 60), loc="left", fontsize="medium")
+    ax.set(xlabel=literal(coords[0]), ylabel=literal(coords[1], 36), gid=None)
+    ax.ticklabel_format(useOffset=False, scilimits=(-9, 9))
+    ax.locator_params(nbins=5)
+    ax.figure.colorbar(colours, cax=ax.inset_axes((1.03, 0, 0.035, 1)), label=meaning)
+    return ax.figure.figure
 
 
 def _under(ax: "Axes") -> Any:

@@ -57,7 +57,7 @@ def out_of_sample(validation: Validation, names: Iterable[str] | None = None) ->
     known = validation.probabilities
     chosen = known if names is None else {name: known[name] for name in names if name in known}
     found = {name: Scored(validation.held_out, p) for name, p in first_fits(chosen).items()}
-    return _evidence(found, "held-out", chosen)
+    return _evidence(found, "new rows" if validation.new_rows else "held-out", chosen)
 
 
 def moments(fit: Fit) -> dict[str, tuple[float, float]]:
