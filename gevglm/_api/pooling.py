@@ -134,7 +134,7 @@ class Pooled(Printable, Saveable):
         return presented(pooled_tables(self._pooling, shown), designs, **options)
 
 
-def pool(fits: Iterable[Results] | Iterable[Comparison]) -> Any:
+def pool(fits: Iterable[Any]) -> Any:
     """Pool fits of one model to several imputed frames, by Rubin's rules.
 
     Parameters

@@ -12,7 +12,7 @@ from .._effects.effects import Effect, effect_estimates, explained
 from .._effects.forecasts import Mixture
 from .._effects.prediction import forecast, predicted
 from .._effects.uncertainty import with_intervals
-from .._effects.variables import model_variables, with_variables
+from .._effects.variables import Variable, model_variables, with_variables
 from .._inference.fit import Fit
 from .grouping import spelt
 from .selection import Ranking
@@ -52,7 +52,7 @@ def averaged_effects(
     The variance, Σ w_k (se_k² + (θ_k - θ)²), is the unconditional one of Burnham and Anderson
     (2004). Ratios are averaged as logarithms.
     """
-    variables = {}
+    variables: dict[str, Variable] = {}
     for fit in ranking.fits.values():
         variables = model_variables(fit) | variables
     weights, fits = zip(*weighted_fits(ranking), strict=True)
@@ -79,7 +79,9 @@ def importance(ranking: Ranking) -> pd.Series:
     totals: dict[str, float] = {}
     for label, weight in ranking.table["weight"].dropna().items():
         design = ranking.fits[label].about.design
-        terms = {frozenset(term.factors): term.name for term in design.terms if term.factors}
+        terms: dict[Any, str] = {
+            frozenset(term.factors): term.name for term in design.terms if term.factors
+        }
         terms |= {name: name for name in map(spelt, design.groupings)}
         for key, name in terms.items():
             name = names.setdefault(key, name)

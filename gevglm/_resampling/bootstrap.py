@@ -125,9 +125,9 @@ def bootstrap(fit: Fit, draws: Any, groups: Any, seed: Any, n_jobs: Any, progres
     description = description if codes is None else f"{codes.max() + 1:,} clusters of {name}"
     with numerics():
         own = log_odds_or_nan(fit.problem, fit.estimate, design.intercept)
-    rescaled = None if np.isnan(own).all() else np.vstack([own, rescaled])[:, design.ordinary]
+    log_odds = None if np.isnan(own).all() else np.vstack([own, rescaled])[:, design.ordinary]
     values = np.hstack([on_link[:, design.ordinary], shapes])
-    return Draws(values, failures, description, seed, tuple(findings), rescaled)
+    return Draws(values, failures, description, seed, tuple(findings), log_odds)
 
 
 def percentile_table(

@@ -176,11 +176,11 @@ def pooled_coefficients(pooling: Pooling, scale: str | None, alpha: float) -> pd
 
 def mean_terms(pooling: Pooling, scale: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Average the smooths' sizes and the random terms' spreads, which get no test or interval."""
-    smooths = [smooth_table(fit).astype(float) for fit in pooling.fits]
-    spreads = [random_sd(fit, scale, 0.05).astype(float) for fit in pooling.fits]
+    smooths = pd.concat(smooth_table(fit) for fit in pooling.fits)
+    spreads = pd.concat(random_sd(fit, scale, 0.05) for fit in pooling.fits)
     return (
-        (sum(smooths) / len(smooths)).assign(pvalue=np.nan),
-        (sum(spreads) / len(spreads)).assign(lower=np.nan, upper=np.nan),
+        smooths.groupby(level=0, sort=False).mean().assign(pvalue=np.nan),
+        spreads.groupby(level=0, sort=False).mean().assign(lower=np.nan, upper=np.nan),
     )
 
 
@@ -207,7 +207,7 @@ def pooled_prediction(pooling: Pooling, exog: Any, **conditions: Any) -> Any:
 def pooled_forecast(pooling: Pooling, exog: Any, **conditions: Any) -> Forecast:
     """Pool the risks, and make their limits on the logit's scale to stay inside [0, 1]."""
     _check_same_rows(pooling, exog)
-    parts = [forecast(fit, exog, **conditions) for fit in pooling.fits]
+    parts: list[Any] = [forecast(fit, exog, **conditions) for fit in pooling.fits]
     frames = [pd.DataFrame({"estimate": p.mean, "std_err": p.std_err, "df": p.df}) for p in parts]
     with numerics():
         pooled = Forecast.of_risks(Logistic(), rubin(pooling, frames))

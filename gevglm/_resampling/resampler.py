@@ -69,8 +69,8 @@ class Resampler:
             return sample, settings
         # Bring the draw to the population's event rate, as the data were.
         outcome = sample.y.astype(int)
-        scale = np.bincount(block.y.astype(int), block.weight, 2)
-        scale /= np.bincount(outcome, sample.weight, 2)
+        target = np.bincount(block.y.astype(int), block.weight, 2)
+        scale = target / np.bincount(outcome, sample.weight, 2)
         if settings.prior_shift is not None:
             shift = settings.prior_shift + np.log(scale[0] / scale[1])
             settings = replace(settings, prior_shift=shift)
@@ -109,8 +109,8 @@ def resampler_of(fit: Fit, sample: MemorySample, groups: Array | None) -> Resamp
             f"{_MOST_OBSERVATIONS:.0e} can be drawn. freq_weights count identical observations; "
             "give other weights as sample_weights."
         )
-    levels = [] if groups is None else [codes for _, codes in groupings_of(sample)]
-    nested = tuple(j for j, codes in enumerate(levels) if nested_in(codes, groups))
+    levels = enumerate(groupings_of(sample))
+    nested = tuple(j for j, (_, codes) in levels if groups is not None and nested_in(codes, groups))
     block = sample.part.block()
     block = block.take(np.argsort(label_ranks(sample.source.index)[block.row], kind="stable"))
     groups = None if groups is None else groups[block.row]

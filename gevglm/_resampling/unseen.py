@@ -46,8 +46,8 @@ def folds_for_groupings(
 ) -> Folds:
     clusters, findings = lead.choice.clusters, []
     by_default = isinstance(scheme.cv, Real) and not {"groups", "coords", "time"} & {*scheme.given}
-    for grouping, codes in groupings if clusters and by_default else ():
-        if not grouping.random and nested_in(codes, clusters[0]):
+    for grouping, codes in groupings if by_default else ():
+        if clusters and not grouping.random and nested_in(codes, clusters[0]):
             scheme = replace(scheme, groups=False)
             findings = [_CLUSTERS_ABSORBED(label=grouping.label)]
     folds = make_folds(lead, scheme)
