@@ -41,6 +41,12 @@ _ROWS_DEPEND = Kind(
     "The draws take rows as independent, but the fit is {covariance}.",
     "Give one column as groups= to draw its clusters.",
 )
+_STRATA_IGNORED = Kind(
+    "bootstrap",
+    "warning",
+    "The draws ignore the survey's strata, so their errors tend to be too large.",
+    "Report the fit's own standard errors.",
+)
 _SHORT_LEVELS = Kind(
     "bootstrap",
     "warning",
@@ -113,7 +119,9 @@ def bootstrap(fit: Fit, draws: Any, groups: Any, seed: Any, n_jobs: Any, progres
 
     findings = list(_findings(fit, on_link, failures))
     several_ways = len(fit.sandwich.units) > 1 or fit.choice.recipe.kind.startswith("dyadic")
-    if groups is None and codes is None and fit.choice.dependent:
+    if fit.choice.recipe.kind == "survey":
+        findings.append(_STRATA_IGNORED())
+    elif groups is None and codes is None and fit.choice.dependent:
         findings.append(_ROWS_DEPEND(covariance=fit.choice.description))
     elif " × " in name and several_ways:
         findings.append(_GROUPS_DEPEND(groups=name, covariance=fit.choice.description))

@@ -83,6 +83,10 @@ def fit_candidates(
 ) -> tuple[dict[str, Fit], dict[str, str]]:
     """Return the fits by label, and the reason for each that there is not."""
     choice, fits, reasons = options.covariance(candidates[0].sample), {}, {}
+    # Averaged effects read any candidate's variables through each, also once they are saved.
+    used = tuple(dict.fromkeys(name for c in candidates for name in c.sample.used))
+    for c in candidates:
+        c.sample.used = used
     tasks = [(c.sample.part.block(choice.codes), c.settings) for c in candidates]
     estimates = run_tasks(refit, tasks, n_jobs, "Selection", progress)
     for c, found in zip(candidates, estimates, strict=True):

@@ -26,6 +26,8 @@ def resampling_groups(fit: Fit, sample: MemorySample, groups: Any) -> tuple[Arra
         return joined_keys(sample.keys(groups, "groups"))
     if fit.choice.recipe.kind == "quasi" and sample.about.response.kind != "binary":
         return np.arange(sample.about.rows), "row"  # overdispersed trials depend on each other
+    if fit.choice.recipe.kind == "survey" and fit.sandwich.units:
+        return fit.choice.codes, str(fit.choice.keywords.get("groups", "groups"))
     return fit.choice.clusters or (None, "")
 
 

@@ -150,7 +150,10 @@ def rubin(pooling: Pooling, frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     df = 1 / (share**2 / (m - 1) + (complete + 3) / (complete * (complete + 1) * (1 - share)))
     missing = share + 2 * (1 - share) / (df + 3)
     pooled = {"estimate": estimate.mean(axis=0), "std_err": np.sqrt(total), "df": df}
-    return frames[0][columns].assign(**pooled, fmi=missing)
+    table = frames[0][columns].assign(**pooled, fmi=missing)
+    if any(frame.attrs != table.attrs for frame in frames):
+        table.attrs = {}  # each imputation has its own typical values
+    return table
 
 
 def _tested(found: pd.DataFrame, alpha: float, ratio: bool = False) -> pd.DataFrame:

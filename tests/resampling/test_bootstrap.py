@@ -83,3 +83,14 @@ def test_prior_correction_is_made_again_in_each_draw_of_clusters(panel):
 
     rows = panel.set_index("group").loc[np.random.default_rng([5, 0]).integers(50, size=50)]
     assert_allclose(fit(panel).bootstrap(2, groups="group", seed=5).params.loc[0], fit(rows).params)
+
+
+def test_a_survey_is_resampled_by_its_clusters(panel):
+    design = {"groups": "plot", "strata": "region"}
+    panel["region"], panel["plot"] = np.divmod(panel.group, 10)
+    results = FenchelYoung.from_formula(FORMULA, panel, xi=0).fit(
+        cov_type="cluster", cov_kwds=design
+    )
+    with pytest.warns(GevglmWarning, match="ignore the survey's strata"):
+        assert "50 clusters of plot" in str(results.bootstrap(2))
+    assert results.cross_validate(3).fold.groupby(panel.group).nunique().max() == 1

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -138,6 +140,8 @@ def test_averages_include_the_variation_between_models(panel):
         f.first_difference(change, at=at if has(f, "kind") else None).iloc[0, :2] for f in fits
     ]
     assert_allclose(chosen.first_difference(change, at=at).iloc[0, :2], by_hand(moves))
+    typical = pickle.loads(pickle.dumps(chosen)).marginal_effects(at="median")
+    assert_allclose(typical, chosen.marginal_effects(at="median"))
     joint = weights @ [has(fit, "*") or has(fit, ":") for fit in fits]
     assert_allclose(chosen.importance.filter(like=":"), [joint])
     assert_allclose(chosen.importance[["x", "kind"]], [1, weights @ [has(f, "kind") for f in fits]])
