@@ -30,7 +30,8 @@ FRACTIONAL_COUNTS = Kind(
 def check_infinite(name: str, values: Array, source: Source, beyond: float = np.inf) -> None:
     if (wrong := np.abs(values) >= beyond).any():
         state = "infinite" if np.isinf(values).any() else f"beyond {beyond:g}"
-        hint = " If it is the log of 0, np.log1p is the usual remedy." * bool(-np.inf in values)
+        like_log = -np.inf in values and np.inf not in values
+        hint = " If it is the log of 0, np.log1p is the usual remedy." if like_log else ""
         raise DataError(f"{name} is {state} in {source.named(wrong.any(axis=1))}.{hint}")
 
 

@@ -1,20 +1,21 @@
 """Formulas that can be fitted, but that may not mean what their author thinks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from numbers import Integral
 
 import numpy as np
 
 from .._common.findings import Finding, Kind
-from .._common.words import shown
+from .._common.words import named_rows, shown
 from .._formula import syntax
 from .._formula.columns import label_findings, looks_numeric, type_findings
 from .._formula.design import Design, Factor
 from .._formula.formula import Formula, SmoothTerm
 from .._formula.smooths import shape_of
 from .._formula.transforms import Tensor
-from .survey import Seen
+from .survey import Seen, Survey
 
+UNDEFINED = Kind("missing values", "warning", "{code} is undefined in {rows}.", "They are dropped.")
 ONE_LEVEL = Kind(
     "levels",
     "warning",
@@ -79,18 +80,22 @@ _LOPSIDED = 30
 _MOST_SPELLINGS = 50_000
 
 
-def doubts(
-    formula: Formula, design: Design, seen: Mapping[str, Seen], counted: bool
-) -> Iterator[Finding]:
-    """`counted` says that rows have frequencies or trials."""
+def doubts(formula: Formula, design: Design, found: Survey, frequencies: bool) -> Iterator[Finding]:
+    seen, counted = found.seen, frequencies or found.response.kind != "binary"
+    for code, labels in found.undefined.items():
+        if code not in seen or seen[code].rowwise:  # a lag is meant to lose its first row
+            yield UNDEFINED(code=code, rows=named_rows(labels))
     for code, factor in design.factors.items():
         if factor.levels is not None:
             yield from _about_levels(factor, seen[code])
         elif factor.width == 1 and Tensor in factor.expression.transforms.values():
             yield BARE_PRODUCT(code=code)
+    for code in (*formula.left, *design.factors):
+        if code not in seen or seen[code].rowwise:
+            continue
         if seen[code].sequential:
             yield ACROSS_UNITS(code=code)
-        elif counted and not factor.rowwise and not {"shift", "diff"} & syntax.steps(code):
+        elif counted and not {"shift", "diff"} & syntax.steps(code):
             yield ROWS_NOT_COUNTS(code=code)
     for a, b in formula.nestings:
         if all(code in design.factors and design.factors[code].levels is None for code in (a, b)):

@@ -3,14 +3,44 @@
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from .._solver.blocks import Item, Result, Sums
 from .._solver.outliers import column_range
 from .assemble import Plan
 from .sample import Sample
-from .survey import losses
 from .usable import Reader, Usable
+
+
+class ByName(dict[Any, Any]):
+    """Adds entry by entry, over the names of either side."""
+
+    def __add__(self, other: "ByName") -> "ByName":
+        both = {name: self[name] + value for name, value in other.items() if name in self}
+        return ByName({**self, **other, **both})
+
+
+@dataclass(frozen=True)
+class RowLabels:
+    """The first few labels of some rows, and how many they are: all that `named_rows` reads."""
+
+    first: list[Any]
+    count: int
+
+    def __add__(self, other: "RowLabels") -> "RowLabels":
+        return RowLabels((self.first + other.first)[:6], self.count + other.count)
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, places: slice) -> list[Any]:
+        return self.first[places]
+
+
+def losses(rows: Usable) -> Sums:
+    """Count a frame's rows and its usable ones, with the gaps and the undefined values."""
+    labels = {code: RowLabels(list(own[:6]), len(own)) for code, own in rows.undefined.items()}
+    return len(rows.source.frame), len(rows), rows.gaps, ByName(labels)
 
 
 class Frames(Protocol):

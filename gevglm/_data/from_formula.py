@@ -11,12 +11,10 @@ from .._common.words import shown
 from .._formula import syntax
 from .._formula.columns import has_levels, looks_numeric, not_numbers
 from .._formula.design import Coding, Design, Factor, Grouping, Smooth, Term, code_terms
-from .._formula.expression import take_columns  # noqa: F401
 from .._formula.formula import Formula, GroupTerm, SmoothTerm
 from .._formula.limits import MAX_COLUMNS
 from .._formula.smooths import shape_of
-from .keys import Keys
-from .survey import Seen
+from .survey import Seen, Survey
 
 
 def _refuse_identifier(code: str, counts: Mapping[Any, int], rows: int, text: bool) -> None:
@@ -33,8 +31,8 @@ def _refuse_identifier(code: str, counts: Mapping[Any, int], rows: int, text: bo
     )
 
 
-def make_factor(seen: Seen, dtypes: Any, trials: int) -> Factor:
-    """Make a factor, given the columns' original types and the rows if each is a single trial."""
+def make_factor(seen: Seen, found: Survey, dtypes: Any) -> Factor:
+    """`dtypes` are the columns' types as the user gave them."""
     expression, code = seen.expression, seen.expression.code
     if seen.tally is None:
         return Factor(expression, None, seen.width, seen.rowwise)
@@ -47,7 +45,8 @@ def make_factor(seen: Seen, dtypes: Any, trials: int) -> Factor:
             f"{code} has over {MAX_COLUMNS:,} levels, as an identifier does. Leave it out of "
             "the formula."
         )
-    _refuse_identifier(code, counts, trials, text)
+    if found.response.kind == "binary":
+        _refuse_identifier(code, counts, found.rows, text)
     levels = tuple(counts)
     if dtype.kind in "iu" and expression.bare_factor:
         levels = tuple(map(int, levels))  # gaps made floats of them
@@ -123,19 +122,22 @@ def _smooth(
     return Term(":".join(filter(None, [smooth.label, smooth.by])), tuple(pieces)), curves
 
 
-def group_levels(group: GroupTerm, keys: Keys, dtypes: Any, rows: int, binary: bool) -> pd.Index:
+def group_levels(group: GroupTerm, found: Survey, dtypes: Any) -> pd.Index:
     """Return a grouping's levels, or refuse it if its effects cannot be told from anything."""
     whole = [dtypes[name].kind in "iu" for name in group.variables]
-    levels, name = keys.levels(group.variables, whole), ":".join(group.variables)
+    levels, name = (
+        found.keys[group.variables].levels(group.variables, whole),
+        ":".join(group.variables),
+    )
     if len(levels) == 1:
         raise DataError(
             f"In {group.text}, {name} has only the level {shown(levels[0])} in the rows used, and "
             "group effects need at least two."
         )
     # Counts can vary more than chance allows, which a random effect for each row measures.
-    if len(levels) == rows and (binary or not group.random):
+    if len(levels) == found.rows and (found.response.kind == "binary" or not group.random):
         raise DataError(
-            f"In {group.text}, {name} has a different level in each of the {rows:,} rows, so its "
-            "effects cannot be told from the outcomes. Use coarser groups."
+            f"In {group.text}, {name} has a different level in each of the {found.rows:,} rows, "
+            "so its effects cannot be told from the outcomes. Use coarser groups."
         )
     return levels

@@ -20,7 +20,7 @@ from .._formula.rowwise import is_rowwise
 from .._solver.outliers import column_range
 from .assemble import check_finite, check_infinite
 from .from_arrays import as_matrix, with_names
-from .response import outcomes_as_fitted, shares_as_fitted
+from .response import shares_as_fitted
 from .sample import About
 from .source import Source, split_columns
 from .usable import column_gaps, response_column
@@ -90,10 +90,8 @@ def _from_variables(design: Design, source: Source, random: bool) -> NewRows:
         every[complete] = values
         return every
 
-    x, (codes, loadings) = (
-        spread(design.matrix(known, count)[0], np.nan),
-        design.grouped(known, count),
-    )
+    x = spread(design.matrix(known, count)[0], np.nan)
+    codes, loadings = design.grouped(known, count)
     codes, loadings, findings = spread(codes, -1), spread(loadings, 0.0), []
     if codes is not None and not random:
         codes[:, [grouping.random for grouping in design.groupings]] = -1
@@ -245,17 +243,3 @@ def _evaluated(expression: Expression, source: Source) -> pd.Series:
     known = np.flatnonzero(~np.logical_or.reduce([np.zeros(len(source), dtype=bool), *gaps]))
     values = response_column(expression.code, expression.evaluate(take_columns(columns, known)))
     return values.set_axis(known).reindex(range(len(source)))
-
-
-def read_outcomes(about: About, exog: Any, endog: Any) -> Array:
-    """Return the 0/1 outcomes of new rows, with NaN where one is missing."""
-    if about.response.kind != "binary" and endog is None:
-        raise DataError(
-            "The response is grouped. Give held-out rows of one trial each, with their 0/1 "
-            "outcomes as endog, or leave exog out to use cross-validation."
-        )
-    is_table = not isinstance(exog, np.ndarray | list)
-    blank = pd.DataFrame(index=pd.RangeIndex(0 if is_table else len(exog)))
-    source = Source.of(exog) if is_table else Source(blank, None, False)
-    given = about.response.name if endog is None else endog
-    return outcomes_as_fitted(about.response, plain(source.per_row(given, "endog"), "endog"))

@@ -14,26 +14,21 @@ import pandas as pd
 
 from .._common.arrays import Array
 from .._common.errors import DataError
-from .._common.findings import Kind
-from .._common.words import named_rows
 from .._formula import syntax
 from .._formula.expression import Expression, read_expression
-from .._formula.formula import Formula, GroupTerm
-from .._formula.limits import MAX_COLUMNS, check_together, check_widths, term_widths
+from .._formula.formula import Formula
+from .._formula.limits import check_together, check_widths, term_widths
 from .._solver.blocks import Sums
 from .assemble import Plan, check_infinite
 from .doubts import doubts
 from .frames import Frames, OneFrame
 from .from_formula import group_levels, make_design, make_factor
-from .keys import Keys, key_column
-from .response import Response, counts_response, read_response, value_counts
+from .response import Response
 from .sample import MemorySample, Sample
 from .source import Source, frozen, is_dask
-from .survey import ByName, Seen, Tally
-from .usable import Reader, Usable, no_rows_left
+from .survey import Seen, survey
+from .usable import Reader, Usable
 from .weights import Extras
-
-UNDEFINED = Kind("missing values", "warning", "{code} is undefined in {rows}.", "They are dropped.")
 
 
 def read_samples(
@@ -42,39 +37,29 @@ def read_samples(
     """Make a sample for each formula, all on the rows that every one of them can use."""
     formulas = [Formula.parse(text).with_smooths(caller) for text in texts]
     frames, dtypes = _open(formulas, data, extras, caller)
-    codes = {code: 0 for formula in formulas for code in formula.codes}
-    right = [frames.reader.expressions[code] for code in codes]
-    left = tuple(frames.reader.expressions[code] for code in frames.reader.left)
+    expressions = frames.reader.expressions
+    left = tuple(expressions[code] for code in frames.reader.left)
+    right = {code: expressions[code] for formula in formulas for code in formula.codes}
     groups = [group for formula in formulas for group in formula.groups]
     with frames.progress():
-        lost, seen, (keys, *outcomes) = _survey(
-            frames, [e for e in right if not e.stateful], groups
-        )
-        all_rows, rows, _, undefined = lost
-        response = _response(frames.reader, outcomes)
-        binary, held = response.kind == "binary", rows if frames.whole else 1
-        levels = {
-            g.variables: group_levels(g, keys[g.variables], dtypes, rows, binary) for g in groups
-        }
-        if stateful := [expression for expression in right if expression.stateful]:
+        computed = [own for own in left if not own.elementwise]
+        found = survey(frames, computed + [e for e in right.values() if not e.stateful], groups)
+        seen, response, held = found.seen, found.response, found.rows if frames.whole else 1
+        levels = {group.variables: group_levels(group, found, dtypes) for group in groups}
+
+        if stateful := [expression for expression in right.values() if expression.stateful]:
             _check_sizes(formulas, right, seen, held)  # a spline alone may take all the memory
-            seen |= _survey(frames, frames.each(partial(_learn, frames, response), stateful))[1]
-
-        factors = {code: make_factor(seen[code], dtypes, rows if binary else 0) for code in codes}
+            seen |= survey(frames, frames.each(partial(_learn, frames, response), stateful)).seen
+        factors = {code: make_factor(seen[code], found, dtypes) for code in right}
         _check_sizes(formulas, right, seen, held)
-        dropped = [
-            UNDEFINED(code=code, rows=named_rows(labels))
-            for code, labels in undefined.items()
-            if code not in seen or seen[code].rowwise  # a lag is meant to lose its first row
-        ]
 
-        def sample(formula: Formula) -> Sample:
+        def encode(formula: Formula) -> Sample:
             design = make_design(formula, factors, seen, levels)
-            counted = not binary or "freq_weights" in extras.given
-            found = [*dropped, *doubts(formula, design, seen, counted)]
-            return frames.encode(Plan(design, response, extras, rows, all_rows - rows, found, left))
+            findings = list(doubts(formula, design, found, "freq_weights" in extras.given))
+            plan = Plan(design, response, extras, found.rows, found.dropped, findings, left)
+            return frames.encode(plan)
 
-        return frames.each(sample, formulas)
+        return frames.each(encode, formulas)
 
 
 def with_formula(
@@ -148,64 +133,16 @@ def _expression(code: str, source: Source, caller: Mapping[str, Any]) -> Express
     return expression.with_categories(source.frame)
 
 
-def _survey(
-    frames: Frames, expressions: Sequence[Expression], groups: Sequence[GroupTerm] = ()
-) -> tuple[Sums, ByName, Sums]:
-    """Return the losses, what is `Seen` of each factor, and the groups' and response's values."""
-    first = not any(expression.stateful for expression in expressions)
-    left = [frames.reader.expressions[code] for code in frames.reader.left]
-    # On partitions, a response that reads other rows must be found out too.
-    tried = [*expressions, *(e for e in left if not (frames.whole or e.elementwise))]
-
-    def look(rows: Usable) -> Sums:
-        seen = ByName({expression.code: Seen.of(expression, rows) for expression in tried})
-        keys = ByName()
-        for names, text in {group.variables: group.text for group in groups}.items():
-            role = f"group in {text}"
-            keys[names] = Keys.of(
-                [key_column(n, rows.columns[n], rows.source, role) for n in names]
-            )
-        if not first or len(rows.left) == 2:
-            return seen, keys
-        counts = value_counts(rows.left[0])
-        strays = sum(not (isinstance(v, int | float) and 0 <= v <= 1) for v in counts)
-        return seen, keys, Tally(counts, list(counts)), strays
-
-    lost, sums = frames.sum(look)
-    if not sums:
-        raise no_rows_left(lost[0], lost[2])
-    for code, seen in sums[0].items():
-        if not (frames.whole or seen.holds_across_partitions()):
-            raise DataError(
-                f"{code} depends on the other rows of the data, so it needs all rows in one "
-                "place: each partition would give it another meaning. Compute it as a column of "
-                "the Dask frame first, or use center() or standardize(), which are learnt over "
-                "all partitions."
-            )
-    return lost, sums[0], sums[1:]
-
-
-def _response(reader: Reader, outcomes: Sequence[Any]) -> Response:
-    event, trials = reader.extras.event, "var_weights" in reader.extras.given
-    if len(reader.left) == 2:
-        return counts_response(reader.left, event)
-    (name,), (tally, strays) = reader.left, outcomes
-    if tally.overflowed and (strays or not trials or event is not None):
-        raise DataError(
-            f"The response {name} must have two values, but holds over {MAX_COLUMNS:,}. Say what "
-            f"the event is, as in 'I({name} > 0) ~ ...', or give a proportion's number of trials "
-            "as var_weights=."
-        )
-    return read_response(name, tally.counts, event, trials)
-
-
 def _check_sizes(
-    formulas: Sequence[Formula], right: Sequence[Expression], seen: Mapping[str, Seen], rows: int
+    formulas: Sequence[Formula],
+    right: Mapping[str, Expression],
+    seen: Mapping[str, Seen],
+    rows: int,
 ) -> None:
     """Refuse designs that are too large, before they are allocated."""
     sizes = {
-        e.code: seen[e.code].size if e.code in seen else syntax.spline_width(e.code, e.namespace)
-        for e in right
+        code: seen[code].size if code in seen else syntax.spline_width(code, own.namespace)
+        for code, own in right.items()
     }
     categorical = {code for code in seen if seen[code].tally is not None}
     widths = [term_widths(formula.all_terms, sizes, categorical) for formula in formulas]

@@ -136,14 +136,3 @@ def shares_as_fitted(fitted: Response, values: pd.Series, proportions: bool) -> 
             raise DataError(f"{fitted.name} holds {shown(level)}, which is no outcome of the fit.")
     shares = [key if proportions and isinstance(key, float) else key in events for key in keys]
     return np.array([*shares, np.nan], dtype=float)[levels.codes]
-
-
-def outcomes_as_fitted(fitted: Response, values: pd.Series) -> Array:
-    """Read more outcomes with the event that a fit had; NaN stays NaN."""
-    event = fitted.event_keys[0] if fitted.event_keys else None
-    known = values.dropna()
-    outcomes = np.full(len(values), np.nan)
-    outcomes[known.index] = read_response(fitted.name, value_counts(known), event, False).outcome(
-        known
-    )
-    return outcomes

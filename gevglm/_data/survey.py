@@ -1,6 +1,7 @@
 """What must be known of all partitions before any can be encoded: levels, above all."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -19,44 +20,17 @@ from .._formula.expression import (
     take_value,
     undefined,
 )
+from .._formula.formula import GroupTerm
 from .._formula.limits import MAX_COLUMNS
 from .._formula.rowwise import agrees, follows_order, is_rowwise, telling_rows
 from .._solver.blocks import Sums
 from .assemble import check_infinite
-from .usable import Usable
+from .frames import ByName, Frames
+from .keys import Keys, key_column
+from .response import Response, counts_response, read_response, value_counts
+from .usable import Reader, Usable, no_rows_left
 
 _MOST_PROBES = 64
-
-
-class ByName(dict[Any, Any]):
-    """Adds entry by entry, over the names of either side."""
-
-    def __add__(self, other: "ByName") -> "ByName":
-        both = {name: self[name] + value for name, value in other.items() if name in self}
-        return ByName({**self, **other, **both})
-
-
-@dataclass(frozen=True)
-class RowLabels:
-    """The first few labels of some rows, and how many they are: all that `named_rows` reads."""
-
-    first: list[Any]
-    count: int
-
-    def __add__(self, other: "RowLabels") -> "RowLabels":
-        return RowLabels((self.first + other.first)[:6], self.count + other.count)
-
-    def __len__(self) -> int:
-        return self.count
-
-    def __getitem__(self, places: slice) -> list[Any]:
-        return self.first[places]
-
-
-def losses(rows: Usable) -> Sums:
-    """Count a frame's rows and its usable ones, with the gaps and the undefined values."""
-    labels = {code: RowLabels(list(own[:6]), len(own)) for code, own in rows.undefined.items()}
-    return len(rows.source.frame), len(rows), rows.gaps, ByName(labels)
 
 
 @dataclass(frozen=True)
@@ -139,3 +113,61 @@ class Seen:
             return agrees(self.expression, pooled, np.vstack(values))
         labels = reduce(joined, (pd.Series(value.values) for value in values))
         return agrees(self.expression, pooled, Levels(labels.array))
+
+
+@dataclass(frozen=True)
+class Survey:
+    rows: int
+    dropped: int
+    #: The rows on which each factor was undefined.
+    undefined: dict[str, Any]
+    seen: dict[str, Seen]
+    #: The values of each grouping, by its variables.
+    keys: dict[tuple[str, ...], Keys]
+    response: Response
+
+
+def survey(
+    frames: Frames, expressions: Sequence[Expression], groups: Sequence[GroupTerm] = ()
+) -> Survey:
+    """Look at some factors, the groups and the response, in one pass."""
+    roles = {group.variables: f"group in {group.text}" for group in groups}
+
+    def look(rows: Usable) -> Sums:
+        seen = ByName({expression.code: Seen.of(expression, rows) for expression in expressions})
+        keys = ByName()
+        for names, role in roles.items():
+            keys[names] = Keys.of(
+                [key_column(n, rows.columns[n], rows.source, role) for n in names]
+            )
+        counts = value_counts(rows.left[0]) if len(rows.left) == 1 else {}
+        strays = sum(not (isinstance(own, int | float) and 0 <= own <= 1) for own in counts)
+        return seen, keys, Tally(counts, list(counts)), strays
+
+    (all_rows, rows, gaps, labels), sums = frames.sum(look)
+    if not rows:
+        raise no_rows_left(all_rows, gaps)
+    seen, keys, outcomes, strays = sums
+    for code, own in seen.items():
+        if not (frames.whole or own.holds_across_partitions()):
+            raise DataError(
+                f"{code} depends on the other rows of the data, so it needs all rows in one "
+                "place: each partition would give it another meaning. Compute it as a column of "
+                "the Dask frame first, or use center() or standardize(), which are learnt over "
+                "all partitions."
+            )
+    response = _response(frames.reader, outcomes, not strays)
+    return Survey(rows, all_rows - rows, labels, seen, keys, response)
+
+
+def _response(reader: Reader, outcomes: Tally, fractions: bool) -> Response:
+    event, trials, name = reader.extras.event, "var_weights" in reader.extras.given, reader.left[0]
+    if len(reader.left) == 2:
+        return counts_response(reader.left, event)
+    if outcomes.overflowed and not (fractions and trials and event is None):
+        raise DataError(
+            f"The response {name} must have two values, but holds over {MAX_COLUMNS:,}. Say what "
+            f"the event is, as in 'I({name} > 0) ~ ...', or give a proportion's number of trials "
+            "as var_weights=."
+        )
+    return read_response(name, outcomes.counts, event, trials)

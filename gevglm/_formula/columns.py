@@ -296,10 +296,6 @@ def time_order(name: str, time: pd.Series) -> pd.Series:
     return pd.Series(codes, name=name)
 
 
-def check_has_order(name: str, time: pd.Series) -> None:
-    time_order(name, time)
-
-
 def no_such_column(name: Any, columns: Any, role: str = "") -> DataError:
     names = [str(column) for column in columns]
     message = f"The data have no column {name!r}{role}.{suggestion(name, names)}"

@@ -28,7 +28,6 @@ from .columns import (
     plain,
     recoded,
 )
-from .formula import Formula  # noqa: F401
 from .smooths import SmoothBasis
 from .transforms import Polynomial, State, Transform, transform_of
 
@@ -204,7 +203,9 @@ class Expression:
     def _failure(self, error: Exception, columns: Columns) -> DataError:
         reason, labels = (str(error) or "failed").splitlines()[0].rstrip("."), ""
         for name in self.columns:
-            if is_labels(columns[name]) and not self.bare_factor:
+            if columns[name].dtype.kind in "mM":
+                labels = f" {_not_dates(name, columns[name])}"
+            elif is_labels(columns[name]) and not self.bare_factor:
                 counts = level_counts(columns[name].array)
                 if looks_numeric(counts) and name not in self.categories:
                     return not_numbers(name, counts)
@@ -249,12 +250,16 @@ class Expression:
         if is_labels(series) or series.dtype == bool:
             return Levels(categorical(series, self.code))
         if series.dtype.kind in "mM":
-            part = "year" if series.dtype.kind == "M" else "days"
-            raise DataError(
-                f"{self.code} holds dates or times. Use a number, such as {self.code}.dt.{part}, "
-                f"or write C({self.code}) for a level for each."
-            )
+            raise DataError(_not_dates(self.code, series))
         return series.to_numpy(dtype=float)[:, None]
+
+
+def _not_dates(code: str, values: pd.Series) -> str:
+    part = "year" if values.dtype.kind == "M" else "days"
+    return (
+        f"{code} holds dates or times. Use a number, such as {code}.dt.{part}, or write C({code}) "
+        "for a level for each."
+    )
 
 
 def _applied(transform: Any, state: State, /, *args: Any, **keywords: Any) -> Any:

@@ -134,6 +134,13 @@ def test_ambiguous_spellings_are_named(frame, right, words):
     assert words in said(right, frame) if words else not said(right, frame)
 
 
+def test_a_response_that_reads_the_next_row(frame):
+    formulas = ["y.shift(-1) ~ x", "y.groupby(site).shift(-1) ~ x"]
+    across, within = (read_samples([own], frame, Extras(), {})[0].about for own in formulas)
+    assert ["one unit into the next" in str(own) for own in across.findings] == [True]
+    assert not within.findings
+
+
 def test_a_summary_of_rows_that_stand_for_several(frame):
     assert "takes each once" in said("I(x - x.mean())", frame, freq_weights="n")
 

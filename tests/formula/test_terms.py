@@ -276,6 +276,7 @@ def test_memory_grows_with_rows_plus_levels():
         ("1 | g", "no terms to estimate"),
         ("s(n)", r"s\(n\): k=10 needs that many distinct values, not 4. Lower k to 4"),
         ("s(g)", "needs numbers"),
+        ("s(day)", r"needs numbers.*day\.dt\.year"),
         ("s(x, 5)", "k=20"),
         ("s(x, df=5)", "but not df"),
         ("s(x, k=2)", "from 3 to 500"),
@@ -291,7 +292,12 @@ def test_memory_grows_with_rows_plus_levels():
 )
 def test_bad_terms_are_named(frame, right, message):
     with pytest.raises(DataError, match=message):
-        read(f"y ~ {right}", frame.assign(one=1, gappy=frame.g.mask(frame.index == 3)))
+        read(
+            f"y ~ {right}",
+            frame.assign(
+                one=1, day=pd.to_datetime(frame.year), gappy=frame.g.mask(frame.index == 3)
+            ),
+        )
 
 
 def test_subsets_keep_the_groups():

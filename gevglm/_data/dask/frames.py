@@ -12,7 +12,8 @@ from ..._common.errors import DataError
 from ..._formula.columns import categorical
 from ..._solver.blocks import Sums
 from ..assemble import Plan
-from ..survey import ByName, Tally
+from ..frames import ByName
+from ..survey import Tally
 from ..usable import Reader, Usable
 from ..weights import CONDITIONS
 from .partitions import Partitions, header, together

@@ -18,8 +18,8 @@ from ..._common.errors import DataError
 from ..._common.threads import numerics
 from ..._common.words import plural
 from ..._solver.blocks import Item, Result, Rows, Sums
+from ..frames import losses
 from ..source import Source
-from ..survey import losses
 from ..usable import Reader, Usable
 from .progress import count_pass, progress
 from .turns import ask, take_turns

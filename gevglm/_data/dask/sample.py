@@ -18,9 +18,9 @@ from ..._formula.expression import Columns, take_columns
 from ..._solver.blocks import Sums, Totals
 from ..._solver.outliers import column_range
 from ..assemble import Extent, Plan, census
+from ..frames import ByName
 from ..keys import Keys, key_column
 from ..sample import About, Cells, MemorySample, Part, Sample, row_digest, variable_ranges
-from ..survey import ByName
 from ..usable import Reader, Usable
 from .partitions import Partitions, changed, header
 from .progress import progress
