@@ -19,10 +19,11 @@ from .._formula.expression import Expression
 from .._inference.covariance import Recipe, Sandwich
 from .._inference.covariance_choice import CovarianceChoice
 from .._inference.criteria import Measures
-from .._inference.dependence import Clusters, Dyads
+from .._inference.dependence import Clusters, DyadicJackknife, Dyads, Jackknife, Strata
 from .._inference.fit import Fit
 from .._inference.nearby import Lags, Neighbours, PanelLags, PooledLags
 from .._inference.shape_test import CoefficientLimits
+from .._inference.terms import Absorbed
 from .._links.adapter import LinkAsFrozen
 from .._links.distributions import GEV, Foreign, Logistic, Normal, Reflected
 from .._resampling.bootstrap import Draws
@@ -128,16 +129,23 @@ _ENTRIES: dict[str, tuple[type, str]] = {
     "cells": (Cells, "codes keys"),
     # Inference
     "covariance choice": (CovarianceChoice, "recipe description keywords cells findings"),
-    "recipe": (Recipe, "kind dependence expected_information fix factor"),
+    "recipe": (Recipe, "kind dependence expected_information fix factor dispersion"),
     "clusters": (Clusters, "ways correction"),
     "dyads": (Dyads, "members"),
+    "jackknife": (Jackknife, "ways correction"),
+    "dyadic jackknife": (DyadicJackknife, "members"),
+    "strata": (Strata, "stratum sizes of_clusters"),
     "neighbours": (Neighbours, "points cutoff bartlett spherical"),
     "lags": (Lags, _LAGS),
     "panel lags": (PanelLags, _LAGS),
     "pooled lags": (PooledLags, _LAGS),
-    "sandwich": (Sandwich, "given_shape joint units indefinite fell_back unseen"),
+    "sandwich": (
+        Sandwich,
+        "given_shape joint units indefinite fell_back unseen moves joint_moves df",
+    ),
     "coefficient limits": (CoefficientLimits, "limits cut_short pvalue method"),
     "measures": (Measures, "loglike brier impossible impossible_rows outside"),
+    "absorbed": (Absorbed, "rows events rows_dropped levels levels_dropped"),
     # Resampling
     "draws": (Draws, "values failures description seed findings"),
     "held out": (HeldOut, "y weight units count"),
@@ -163,11 +171,14 @@ REMEMBERED = {
     "identity": "identity",
     "irregular": "irregular",
     "levels in use": "levels in use",
+    "likelihood limits": "likelihood limits",
     "log odds": "log odds",
     "log-odds limits": "log-odds limits",
     "logit statistic": "logit statistic",
     "loss": "loss",
     "measures": "measures",
+    "null loglike": "null loglike",
+    "pearson": "pearson",
     "profile limits": "profile limits",
     "profile table": "profile table",
     "random sd": "random sd",
@@ -176,6 +187,7 @@ REMEMBERED = {
     "shape mixture": "shape mixture",
     "smooth table": "smooth table",
     "summary effects": "summary effects",
+    "units absorbed": "units absorbed",
 }
 #: The keys that are never saved. The extremes of each variable are values of single rows.
 FORGOTTEN = {"variables"}

@@ -46,14 +46,21 @@ def unshuffled_folds(s):
     return {"cv": 2, "time": s.data[s["time"]], "progress": False}
 
 
-def attributes(names):
-    return {name: lambda r, s, name=name: getattr(r, name) for name in names.split()}
+def attributes(names, then=lambda value: value):
+    return {name: lambda r, s, name=name: then(getattr(r, name)) for name in names.split()}
 
 
 #: What any coding of the factors, and any way of storing the rows, must agree on.
 OF_THE_MODEL = {
     **attributes("xi ridge converged nobs df_model df_resid df_resid_inference use_t other_maxima"),
-    **attributes("brier gic loss llf aic aicc bic deviance"),
+    **attributes("brier gic loss llf aic aicc bic deviance null_deviance"),
+    **attributes("llnull llr llr_pvalue prsquared dispersion scale"),
+    "pred_table": lambda r, s: r.pred_table(0.3),
+    "predict over shapes": lambda r, s: r.predict(s.new, average_xi=True, random=False),
+    "get_prediction over shapes": lambda r, s: r.get_prediction(s.new, average_xi=True).conf_int(),
+    "first_difference in contrast": lambda r, s: np.abs(
+        r.first_difference({s["z"]: (1, 2)}, at={s["x"]: [0, s.unit]}, contrast=True).estimate
+    ),
     "link": lambda r, s: r.link.inverse(np.array([-1, 0.3])),
     "predict": lambda r, s: r.predict(s.new),
     "predict linear": lambda r, s: r.predict(s.new, which="linear"),
@@ -91,6 +98,7 @@ OF_COEFFICIENTS = {
     "conf_int": lambda r, s: per_unit(r.conf_int(), r, s),
     "conf_int profile": lambda r, s: per_unit(r.conf_int(method="profile"), r, s),
     "cov_params": lambda r, s: per_unit(per_unit(r.cov_params(), r, s).T, r, s),
+    "normalized_cov_params": lambda r, s: per_unit(np.diag(r.normalized_cov_params) ** 0.5, r, s),
     "cov_joint": lambda r, s: np.asarray(r.cov_joint())[-1, -1],
     "coefficients": lambda r, s: per_unit(r.coefficients().drop(columns="pvalue"), r, s),
     "coefficients as log odds": lambda r, s: per_unit(ends(r.coefficients("log-odds")), r, s),
@@ -110,10 +118,8 @@ OF_COEFFICIENTS = {
 
 #: What has an entry for each row as it is stored.
 OF_ROWS = {
-    **{
-        name: lambda r, s, name=name: by_row(getattr(r, name))
-        for name in ("fittedvalues", "resid_response", "resid_pearson", "resid_deviance")
-    },
+    **attributes("fittedvalues resid_response resid_pearson resid_deviance", by_row),
+    **attributes("resid_dev resid_working resid_generalized", by_row),
     "get_influence": lambda r, s: by_row(r.get_influence().summary_frame()).iloc[:, -2:],
 }
 
@@ -149,7 +155,8 @@ def selected(r, s):
     return numbers(chosen.table[["gic", "weight"]], chosen.predict(s.new))
 
 
-OF_THE_MODEL |= {"compare": compared, "select": selected}
+OF_OTHER_FITS = {"compare": compared, "select": selected}
+OF_THE_MODEL |= OF_OTHER_FITS
 QUESTIONS = OF_THE_MODEL | OF_COEFFICIENTS | OF_ROWS | OF_DRAWS
 
 

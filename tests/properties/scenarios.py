@@ -32,6 +32,10 @@ OPTIONS = {
         "dyadic",
         "conley",
         "hac-panel",
+        "jackknife",
+        "dyadic-jackknife",
+        "quasi",
+        "survey",
     ],
     "remedy": [{}, {"bias_reduction": True}, {}, {"ridge": 2.0}],
     "effort": [None, "offset", "exposure"],
@@ -63,6 +67,7 @@ def simulate(seed):
             "g": random.choice(["a", "b", "c"], ROWS),
             "unit": [f"u{number:02}" for number in unit],
             "other": [f"v{number:02}" for number in random.integers(20, size=ROWS)],
+            "stratum": unit % 3,
             "time": np.arange(ROWS) // UNITS,
             "east": random.integers(12, size=ROWS) * 1.0,
             "north": random.integers(12, size=ROWS) * 1.0,
@@ -131,6 +136,9 @@ class Study:
         name, pair = self.options["covariance"], [self["unit"], self["other"]]
         keywords = {
             "cluster": {"groups": self["unit"]},
+            "jackknife": {"groups": self["unit"]},
+            "dyadic-jackknife": {"groups": pair},
+            "survey": {"groups": self["unit"], "strata": self["stratum"]},
             "two-way": {"groups": pair, "fix": True},
             "dyadic": {"groups": pair, "fix": True},
             "conley": {"coords": [self["east"], self["north"]], "cutoff": 2.5},
@@ -158,7 +166,8 @@ def shuffled(study):
 
 
 def in_other_units(study):
-    unit = [1e4, 1e-5][study.seed % 2]
+    # The ridge depends on units by its definition. Powers of two are exact in every type.
+    unit = 1.0 if "ridge" in study.fitting else [2.0**13, 2.0**-17][study.seed % 2]
     return study.edited(lambda frame: frame.assign(x=frame.x * unit), unit=unit)
 
 

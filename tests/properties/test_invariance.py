@@ -7,70 +7,100 @@ import copy
 import io
 import os
 from dataclasses import replace
-from functools import cache
+from functools import cache, reduce
 
+import numpy as np
 import pytest
 
 import gevglm
-import scenarios
-from questions import OF_COEFFICIENTS, OF_ROWS, OF_THE_MODEL, QUESTIONS, answers, differences
-from scenarios import Study
+from questions import (
+    OF_COEFFICIENTS,
+    OF_OTHER_FITS,
+    OF_ROWS,
+    OF_THE_MODEL,
+    QUESTIONS,
+    answers,
+    differences,
+)
+from scenarios import (
+    Study,
+    in_other_types,
+    in_other_units,
+    shuffled,
+    stored_in_four_ways,
+    with_other_columns,
+    with_other_levels,
+)
 
-SEEDS = range(*map(int, os.environ.get("GEVGLM_SEEDS", "0:8").split(":")))
-pytestmark = [
-    pytest.mark.filterwarnings("ignore::gevglm.GevglmWarning"),
-    pytest.mark.parametrize("seed", SEEDS),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::gevglm.GevglmWarning")
+seeds = pytest.mark.parametrize(
+    "seed", range(*map(int, os.environ.get("GEVGLM_SEEDS", "0:12").split(":")))
+)
+
+
+def less(questions, names):
+    return {name: question for name, question in questions.items() if name not in names}
 
 
 @cache
 def original(seed):
     study = Study.of(seed)
-    return study, answers(study.fit(), study)
+    found = answers(study.fit(), study)
+    assert sum(isinstance(answer, np.ndarray) for answer in found.values()) > 0.6 * len(found)
+    return study, found
 
 
-def check(found, expected, study, tolerance=None):
-    # The search for the shape, and the ends of its interval, stop at about 1e-4.
-    tolerance = tolerance or (1e-5 if study.options["link"] else 2e-3)
-    wrong = differences(found, expected, tolerance)
+def wrong_with(study, expected, questions):
+    # The search for the shape, and the ends of its interval, stop at about 1e-4. So do penalties.
+    exact = study.options["link"] and not study.options["more"].startswith(" +")
+    return differences(answers(study.fit(), study, questions), expected, 1e-5 if exact else 2e-3)
+
+
+def report(wrong, study):
     if wrong:
         pytest.fail(f"{len(wrong)} differ with {study.options}\n" + "\n".join(wrong), False)
 
 
-@pytest.mark.parametrize(
-    ("rewritten", "questions"),
-    [
-        (scenarios.shuffled, OF_THE_MODEL | OF_COEFFICIENTS | OF_ROWS),
-        (scenarios.in_other_units, QUESTIONS),
-        (scenarios.with_other_levels, OF_THE_MODEL | OF_ROWS),
-        (scenarios.with_other_columns, QUESTIONS),
-        (scenarios.in_other_types, QUESTIONS),
-    ],
-    ids=["order", "units", "levels", "columns", "types"],
-)
-def test_the_same_study_written_differently(seed, rewritten, questions):
+def check_rewritten(seed, rewritings, questions):
+    """Make all the changes at once, and only after a failure look for the one that caused it."""
     study, expected = original(seed)
-    if rewritten is scenarios.in_other_units and "ridge" in study.fitting:
-        return
-    other = rewritten(study)
-    check(answers(other.fit(), other, questions), expected, study)
+    if wrong := wrong_with(reduce(lambda s, f: f(s), rewritings, study), expected, questions):
+        singly = ((f.__name__, wrong_with(f(study), expected, questions)) for f in rewritings)
+        report([f"{name}: {line}" for name, lines in singly for line in lines] or wrong, study)
 
 
+def test_every_public_member_is_asked():
+    asked = {name.split()[0] for name in QUESTIONS}
+    no_numbers = {"cov_kwds", "cov_type", "load", "remove_data", "save"}
+    assert {name for name in dir(gevglm.Results) if name[0] != "_"} - asked == no_numbers
+
+
+@seeds
+def test_other_units_types_and_column_names(seed):
+    check_rewritten(seed, [in_other_units, in_other_types, with_other_columns], QUESTIONS)
+
+
+@seeds
+def test_other_row_order_and_level_names(seed):
+    # Under the ridge the levels keep their order, so the coefficients are the same too.
+    questions = OF_THE_MODEL | OF_ROWS
+    if "ridge" in Study.of(seed).fitting:
+        questions |= OF_COEFFICIENTS
+    check_rewritten(seed, [shuffled, with_other_levels], questions)
+
+
+@seeds
 def test_rows_stored_as_weights_or_counts(seed):
-    study, questions = Study.of(seed), OF_THE_MODEL | OF_COEFFICIENTS
-    del questions["deviance"]  # it is measured from a probability for each stored row
+    study = Study.of(seed)
     if study.options["covariance"] == "hac-panel":
-        return  # a series has one row for each time
-    ways = scenarios.stored_in_four_ways(study)
-    repeated = ways.pop("repeated")
-    if study.options["weights"] == "var_weights":
-        ways = {"frequencies": ways["frequencies"]}  # on counts, they would be further trials
-    expected, wrong = answers(repeated.fit(), repeated, questions), {}
-    for name, other in ways.items():
-        found = answers(other.fit(), other, questions)
-        wrong |= {f"{name}: {key}": value for key, value in found.items()}
-        expected |= {f"{name}: {key}": expected[key] for key in found}
-    check(wrong, expected, study)
+        study.options["covariance"] = "HC1"  # a series has one row for each time
+    repeated, *others = stored_in_four_ways(study).values()
+    # Counts turn precisions into trials, and their dispersion is between the stored rows.
+    grouped = study.options["weights"] != "var_weights" and study.options["covariance"] != "quasi"
+    other = others[seed % 3 if grouped else 0]
+    # A deviance is measured from a probability for each stored row.
+    questions = less(OF_THE_MODEL | OF_COEFFICIENTS, ["deviance", "null_deviance"])
+    report(wrong_with(other, answers(repeated.fit(), repeated, questions), questions), study)
 
 
 def reopened(thing, **keywords):
@@ -79,16 +109,19 @@ def reopened(thing, **keywords):
     return gevglm.load(io.BytesIO(file.getvalue()))
 
 
+@seeds
 def test_saved_and_copied(seed):
     study, expected = original(seed)
     results = study.fit()
-    for keep in (reopened, [copy.deepcopy, copy.copy][seed % 3 == 0]):
-        check(answers(keep(results), replace(study, kept=keep)), expected, study, 1e-9)
+
+    def keep(thing):
+        return copy.copy(copy.deepcopy(reopened(thing)))
+
+    report(differences(answers(keep(results), replace(study, kept=keep)), expected, 1e-9), study)
     slim = reopened(results, remove_data=True)
-    found = answers(
-        slim, study, {k: v for k, v in QUESTIONS.items() if k not in ("compare", "select")}
-    )
-    kept = {k: v for k, v in found.items() if "needs the rows" not in str(v)}
-    assert {"summary", "predict", "get_prediction", "diagnose", "conf_int profile"} <= set(kept)
-    check(kept, expected, study, 1e-9)
+    found = answers(slim, study, less(QUESTIONS, OF_OTHER_FITS))
+    kept = less(found, [name for name, answer in found.items() if "the rows" in str(answer)])
+    promised = ["summary", "diagnose", "profile", "conf_int profile", "coefficients as log odds"]
+    promised += ["predict", "predict over shapes", "get_prediction", "get_prediction over shapes"]
+    report(differences(kept | {name: found[name] for name in promised}, expected, 1e-9), study)
     assert str(slim.summary()) == str(results.summary())
