@@ -130,7 +130,7 @@ def _by_column(
     def effect(scenario: Scenario, name: str) -> Any:
         """Return the sum over the rows or, for "all", each row's value."""
         if (change := ends(name)) is None:
-            column = Variable(name, "smooth", (0.0, 1.0), has_slope=True)
+            column = Variable(name, "smooth", (0.0, 1.0), fineness=1.0)
             return (
                 scenario.slopes(name, scenario.change(column), method)[0].value
                 if at == "all"

@@ -150,7 +150,7 @@ class Scenario:
     def _around(self, variable: Variable) -> tuple[Array, Array, Array]:
         """Return its values, and centres and steps that stay inside the range that splines know."""
         values, (low, high) = self._values(variable.name), variable.values
-        step = difference_step(values, low, high)
+        step = difference_step(values, low, high) * variable.fineness
         inside = (low < high) & (values >= low) & (values <= high)
         centre = np.where(inside, np.clip(values, low + 1.01 * step, high - 1.01 * step), values)
         return values, centre, step

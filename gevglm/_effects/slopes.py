@@ -10,6 +10,7 @@ from .._common.arrays import Array
 from .._common.errors import DataError
 from .._formula.design import Coding, Design, Factor
 from .._formula.expression import Columns
+from .._formula.syntax import tree_of
 from .columns import encoded, interaction
 
 #: Five points of an interval, spaced unevenly so that a staircase cannot pass for a line.
@@ -17,7 +18,6 @@ _POINTS = np.array([0.0, 0.21, 0.47, 0.76, 1.0])
 #: Their fourth divided difference: zero for a cubic, and about the height of any jump.
 _DIFFERENCE = 0.02 / np.prod(_POINTS[:, None] - _POINTS + np.eye(5), axis=1)
 _INTERVALS, _ROWS_AT_ONCE = 2000, 50_000
-_ARITHMETIC = (ast.Expression, ast.Name, ast.Load, ast.Constant, ast.UnaryOp, ast.USub, ast.Add)
 
 #: The columns of a term in given rows, with the variable at given values.
 Probe = Callable[[Array, Array], Array]
@@ -32,17 +32,18 @@ def difference_step(values: Array, low: float, high: float) -> Array:
 
 def _plainly_smooth(factor: Factor) -> bool:
     """Whether the syntax tree holds only sums, products, whole powers and smooth transforms."""
-    calls = {"I", "Q", "center", "standardize", "poly"} - factor.expression.namespace.keys()
+    calls = {"I", "Q", "center", "standardize", "poly", "s"} - factor.expression.namespace.keys()
 
-    def allowed(node: ast.AST) -> bool:
+    def smooth(node: ast.AST) -> bool:
         if isinstance(node, ast.Call):
-            return isinstance(node.func, ast.Name) and node.func.id in calls
+            return getattr(node.func, "id", None) in calls and all(map(smooth, node.args))
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
-            return isinstance(node.right, ast.Constant) and isinstance(node.right.value, int)
-        return isinstance(node, (*_ARITHMETIC, ast.BinOp, ast.Sub, ast.Mult, ast.Pow))
+            return smooth(node.left) and isinstance(getattr(node.right, "value", None), int)
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub | ast.Mult):
+            return smooth(node.left) and smooth(node.right)
+        return isinstance(node, ast.Name | ast.Constant)
 
-    expression = factor.expression
-    return expression.bare or all(map(allowed, ast.walk(ast.parse(expression.code, mode="eval"))))
+    return factor.expression.bare or smooth(tree_of(factor.expression.code))
 
 
 def in_doubt(design: Design, name: str) -> list[list[Coding]]:
@@ -51,23 +52,21 @@ def in_doubt(design: Design, name: str) -> list[list[Coding]]:
     A product may be continuous where its factors are not, as ``x:I(x > 0)`` is.
     """
     factors = {f.expression.code: f for f in design.factors_of([name]) if f.rowwise}
-    curves = {j for smooth in design.smooths for j in smooth.columns}
-    products = [
-        [coding for coding in piece if coding.factor in factors]
-        for term, columns in zip(design.terms, design.term_columns, strict=True)
-        if curves.isdisjoint(columns[:1])
-        for piece in term.pieces
-    ]
+    pieces = (piece for term in design.terms for piece in term.pieces)
+    products = [[coding for coding in piece if coding.factor in factors] for piece in pieces]
     distinct = {tuple((c.factor, c.labels) for c in product): product for product in products}
     return [p for p in distinct.values() if not all(_plainly_smooth(factors[c.factor]) for c in p)]
 
 
-def has_slope(design: Design, name: str, ends: tuple[float, ...], variables: Columns) -> bool:
-    """Whether the columns are continuous between the ends, with a finite slope in every row."""
-    low, high = ends
+def fineness(design: Design, name: str, ends: tuple[float, ...], variables: Columns) -> float:
+    """Return the multiple of `difference_step` that gives every row's slope, or 0 if none does.
+
+    None does where a slope is infinite, or the columns jump anywhere between the ends.
+    """
+    (low, high), finest = ends, 1.0
     for product in in_doubt(design, name):
         factors = [design.factors[coding.factor] for coding in product]
-        others = [*{column for f in factors for column in f.expression.columns} - {name}]
+        others = sorted({column for f in factors for column in f.expression.columns} - {name})
         frame = pd.DataFrame({column: variables[column] for column in (*others, name)})
         frame = frame.dropna(subset=name).drop_duplicates().sort_values([*others, name])
         for start in range(0, len(frame), _ROWS_AT_ONCE):
@@ -75,11 +74,12 @@ def has_slope(design: Design, name: str, ends: tuple[float, ...], variables: Col
             probe, values = _probe(design, product, rows, name), rows[name].to_numpy(float)
             first = ~rows.duplicated(others).to_numpy() if others else values == values[0]
             try:
-                if _unsettled(probe, values, low, high) or _jumps(probe, values, first, low, high):
-                    return False
+                finest = min(finest, _settling(probe, values, low, high))
+                if not finest or _jumps(probe, values, first, low, high):
+                    return 0.0
             except DataError:
-                return False  # it is not even defined between the values that it has seen
-    return True
+                return 0.0  # it is not even defined between the values that it has seen
+    return finest
 
 
 def _probe(design: Design, product: list[Coding], frame: pd.DataFrame, name: str) -> Probe:
@@ -91,18 +91,27 @@ def _probe(design: Design, product: list[Coding], frame: pd.DataFrame, name: str
     return columns
 
 
-def _unsettled(probe: Probe, values: Array, low: float, high: float) -> bool:
-    """Whether slopes at the rows' own values depend on the step, as for ``x == 1`` or √x at 0."""
+def _settling(probe: Probe, values: Array, low: float, high: float) -> float:
+    """Shrink the step until the slopes stay put; for ``x == 1`` or √x at 0 they never do."""
     rows, step = np.arange(len(values)), difference_step(values, low, high)
-    step = np.where(values < (low + high) / 2, step, -step)
+    step = np.where(values < (low + high) / 2, step, -step)[:, None]
     here = probe(rows, values)
-    coarse, fine = ((probe(rows, values + h) - here) / h[:, None] for h in (step, step / 30))
-    # Rounding alone moves the finer slope by this much.
-    rounding = 1e-12 * (np.abs(here) + np.abs(coarse * values[:, None])) / np.abs(step)[:, None]
-    gaps = np.maximum(np.abs(fine - coarse) - rounding, 0)
-    # A few rows lie within a step of a kink, so only a steep or a common gap counts.
-    steep = np.abs(fine) > 3 * np.abs(coarse).max(axis=0) + rounding
-    return bool(steep.any() or not gaps.sum() <= 0.05 * np.abs(coarse).sum())
+
+    def slopes(multiple: float) -> Array:
+        return (probe(rows, values + multiple * step[:, 0]) - here) / (multiple * step)
+
+    first = coarse = slopes(30.0)
+    for multiple in (1.0, 30**-1, 30**-2, 30**-3):
+        fine, size = slopes(multiple), np.abs(coarse)
+        rounding = 1e-13 * (np.abs(here) + size * np.abs(values[:, None])) / np.abs(multiple * step)
+        # A few rows lie within a step of a kink, so only a steep or a common gap counts.
+        steep = np.abs(fine) > 1.1 * size.max(axis=0) + rounding
+        gaps = np.maximum(np.abs(fine - coarse) - rounding, 0)
+        if not steep.any() and gaps.sum() <= 0.02 * size.sum():
+            # Slopes that vanish from close by are the treads of a fine staircase.
+            return multiple * (size.sum() >= np.abs(first).sum() / 2)
+        coarse = fine
+    return 0.0
 
 
 def _jumps(probe: Probe, values: Array, first: Array, low: float, high: float) -> bool:
@@ -116,7 +125,7 @@ def _jumps(probe: Probe, values: Array, first: Array, low: float, high: float) -
     right = np.r_[breaks[opens], np.where(np.roll(opens, -1), high, np.roll(breaks, -1))]
     rows = np.r_[rows[opens], rows]
     least = np.abs(values[values != 0]).min(initial=high - low)
-    most, floor = 2 * max(len(rows), _INTERVALS), None
+    most, floor = len(rows), None
     while len(rows):
         grid = np.clip(left[:, None] + (right - left)[:, None] * _POINTS, low, high)
         found = probe(np.repeat(rows, 5), grid.ravel()).reshape(len(rows), 5, -1)
@@ -137,7 +146,8 @@ def _jumps(probe: Probe, values: Array, first: Array, low: float, high: float) -
             if ((height > floor) & (height > np.abs(above - below) / 2)).any():
                 return True
         kept = np.flatnonzero((rough > 1) & ~narrow)
-        kept = kept[np.argsort(-rough[kept])[: most // 2]]
+        most = max(most // 2, _INTERVALS)
+        kept = kept[np.argsort(-rough[kept])[:most]]
         middle = (left[kept] + right[kept]) / 2
         left, right = np.r_[left[kept], middle], np.r_[middle, right[kept]]
         rows = np.tile(rows[kept], 2)

@@ -18,7 +18,7 @@ from .._formula.design import Design
 from .._formula.expression import Columns
 from .._inference.fit import Fit, remembered
 from .._solver.blocks import Sums
-from .slopes import has_slope, in_doubt
+from .slopes import fineness, in_doubt
 
 OUTSIDE = Kind(
     "prediction",
@@ -39,8 +39,12 @@ class Variable:
     kind: str
     #: The levels, or else the least and the greatest value.
     values: tuple[Any, ...]
-    #: Whether the risk has a derivative in it, as it may for a binary variable too.
-    has_slope: bool = False
+    #: The multiple of the usual step that gives derivatives in it; 0 if there are none.
+    fineness: float = 0.0
+
+    @property
+    def has_slope(self) -> bool:
+        return self.fineness > 0
 
     @property
     def is_number(self) -> bool:
@@ -91,8 +95,8 @@ def _variable(design: Design, name: str, survey: Survey) -> Variable:
         return Variable(name, "levels", tuple(values))
     ends, number = (min(values), max(values)), isinstance(values[0], Real)
     if len(values) == 2 and all(complete for _, complete in survey):
-        return Variable(name, "binary", ends, number)
-    return Variable(name, "smooth" if number else "stepped", ends, number)
+        return Variable(name, "binary", ends, float(number))
+    return Variable(name, "smooth" if number else "stepped", ends, float(number))
 
 
 @remembered("variables")
@@ -103,12 +107,12 @@ def model_variables(fit: Fit) -> dict[str, Variable]:
     found = {name: _variable(design, name, s) for name, s in zip(names, surveys, strict=True)}
     doubtful = [v for v in found.values() if v.has_slope and in_doubt(design, v.name)]
 
-    def without_slope(_: Part, columns: Columns) -> Sums:
-        return ([v for v in doubtful if not has_slope(design, v.name, v.values, columns)],)
+    def finenesses(_: Part, columns: Columns) -> Sums:
+        return tuple([fineness(design, v.name, v.values, columns)] for v in doubtful)
 
-    for variable in sample.sum(without_slope)[0] if doubtful else ():
-        kind = "binary" if variable.kind == "binary" else "stepped"
-        found[variable.name] = replace(variable, kind=kind, has_slope=False)
+    for variable, by_part in zip(doubtful, sample.sum(finenesses) if doubtful else (), strict=True):
+        kind = variable.kind if min(by_part) or variable.kind == "binary" else "stepped"
+        found[variable.name] = replace(variable, kind=kind, fineness=min(by_part))
     return found
 
 
@@ -140,7 +144,7 @@ def variable_named(fit: Fit, name: str) -> Variable:
     if name in (design := fit.about.design).grouping_variables:
         return (group_variables(design, True) | group_variables(design, False))[name]
     if name in conditions(fit).values():
-        return Variable(name, "smooth", (0.0, 1.0), has_slope=True)
+        return Variable(name, "smooth", (0.0, 1.0), fineness=1.0)
     raise DataError(
         f"The model has no variable {name!r}.{suggestion(name, variables)} "
         f"It has {listing(map(repr, variables), 12) or 'none'}."

@@ -40,6 +40,7 @@ def rows(panel):
         ("np.power(n, 2)", "n"),
         ("np.sqrt(n + 1)", "n"),
         ("np.log(wealth)", "wealth"),
+        ("s(np.log(wealth))", "wealth"),
         ("I(x / size)", "size"),
         ("cr(x, df=4, constraints='center')", "x"),
     ],
@@ -66,6 +67,8 @@ def test_a_continuous_term_has_the_slope_of_its_predictions(rows, terms, name):
         ("I(year % 4)", "year"),
         ("C(np.floor(size))", "size"),
         ("I(n ** 0.5)", "n"),
+        ("I((n * size) ** 0.9)", "n"),
+        ("s(np.sqrt(n), k=4)", "n"),
         ("np.sqrt(2019 - year)", "year"),
         ("n.map({k: k * k for k in range(30)})", "n"),
     ],
@@ -76,6 +79,14 @@ def test_a_jump_or_an_infinite_slope_gives_a_change(rows, terms, name):
     found = fit.marginal_effects(name).estimate
     assert " vs " in found.index[0]
     assert_allclose(found, (high - low).mean())
+
+
+def test_the_step_shrinks_to_suit_a_steep_term(rows):
+    rows["trade"] = rows.n * 1e11
+    fit = FenchelYoung.from_formula("y ~ np.log1p(trade)", rows, xi=0).fit()
+    risk = fit.fittedvalues
+    slopes = -risk * np.log(risk) * fit.params.iloc[1] / (1 + rows.trade)
+    assert_allclose(fit.marginal_effects().estimate["trade"], slopes.mean(), rtol=1e-3)
 
 
 def test_a_root_that_no_row_meets_is_no_jump(rows):
