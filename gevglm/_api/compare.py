@@ -85,5 +85,5 @@ def compare(
         cov_type, cov_kwds, use_t, xi_bounds, xi_criterion, bias_reduction, ridge, maxiter
     )
     settings = {name: options.named(name, xi, reflect, sample) for name in names}
-    fits = fit_each(sample, settings, options)
+    fits = fit_each(sample, settings, options, options.idle(names, xi, reflect))
     return Comparison({name: results_of(fit) for name, fit in fits.items()})

@@ -222,7 +222,9 @@ class _Estimator(ModelBase):
         options = FitOptions(
             cov_type, cov_kwds, use_t, xi_bounds, xi_criterion, bias_reduction, ridge, maxiter
         )
-        return results_of(fit_each(sample, {"": options.settings(self._link, sample)}, options)[""])
+        settings = {"": options.settings(self._link, sample)}
+        idle = options.idle(["GEV"], self._link.distribution, False)
+        return results_of(fit_each(sample, settings, options, idle)[""])
 
     def profile(self, **fitting: Any) -> Profile:
         """Profile the GEV shape, even if this model fixes it; the keywords are those of `fit`."""

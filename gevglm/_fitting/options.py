@@ -1,5 +1,6 @@
 """The user's choices of link and of fitting method, checked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._common.arguments import flag, one_of, whole_number
+from .._common.findings import Finding, Kind
 from .._data.sample import Sample
 from .._inference.covariance_choice import CovarianceChoice, choose_covariance
 from .._links.adapter import as_distribution, checked_shape
@@ -15,6 +17,8 @@ from .._tuning.estimate import Settings
 from .._tuning.scores import ROW_SCORES
 from .sampling import for_sampling_design
 from .terms import with_terms
+
+_IDLE = Kind("arguments", "warning", "{name}= has no effect, because {reason}.")
 
 
 def link_settings(likelihood: bool, xi: Any, reflect: Any, link: Any = None) -> Settings:
@@ -102,6 +106,21 @@ class FitOptions:
         if name == "Firth logit":
             own = replace(own, bias_reduction=True, ridge=0.0)
         return own.settings(link_settings(True, None, False, name.split()[-1]), sample)
+
+    def idle(self, names: Sequence[str], xi: Any, reflect: Any) -> list[Finding]:
+        """Name the keywords of the GEV that none of these estimators reads."""
+        bounded = tuple(self.xi_bounds) != FitOptions.xi_bounds
+        if any(name.startswith("GEV") for name in names):
+            return [_IDLE(name="xi_bounds", reason="the link is fixed")] * (
+                bounded and xi is not None
+            )
+        given = {
+            "xi": xi is not None,
+            "reflect": reflect,
+            "xi_bounds": bounded,
+            "xi_criterion": self.xi_criterion,
+        }
+        return [_IDLE(name=name, reason="no link is the GEV") for name, on in given.items() if on]
 
     def prepared(self, sample: Sample) -> Sample:
         """Choose reference levels, unless every level will have a finite coefficient anyway."""

@@ -1,6 +1,6 @@
 """The steps from checked rows to a fit: solve, infer, check."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from .._checks.diagnostics import check
 from .._common.alerts import warn
-from .._common.findings import merged
+from .._common.findings import Finding, merged
 from .._common.threads import numerics
 from .._data.sample import Sample
 from .._inference.covariance_choice import CovarianceChoice
@@ -57,7 +57,10 @@ def with_covariance(fit: Fit, choice: CovarianceChoice, use_t: bool) -> Fit:
 
 
 def fit_each(
-    sample: Sample, settings: Mapping[str, Settings], options: FitOptions
+    sample: Sample,
+    settings: Mapping[str, Settings],
+    options: FitOptions,
+    notes: Sequence[Finding] = (),
 ) -> dict[str, Fit]:
     """Fit several estimators to the same rows, and warn once of all that was found."""
     with sample.progress("Fitting"):
@@ -66,7 +69,7 @@ def fit_each(
         rows = sample.rows(choice.cells)
         one = partial(fit_model, sample, choice=choice, use_t=bool(options.use_t), rows=rows)
         fits = dict(zip(settings, rows.each(one, settings.values()), strict=True))
-    warn(merged({name: fit.findings for name, fit in fits.items()}))
+    warn([*notes, *merged({name: fit.findings for name, fit in fits.items()})])
     return fits
 
 

@@ -70,6 +70,11 @@ class Block:
         return cells, position
 
     @cached_property
+    def code_columns(self) -> Array:
+        """The codes, a row a grouping, in the form that indexing and counting need no copy of."""
+        return np.ascontiguousarray(np.transpose(self.codes), dtype=np.intp)  # type: ignore[arg-type]
+
+    @cached_property
     def matrix(self) -> Matrix:
         return as_quickest(self.x)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._common.arrays import Array, group_sums, scale_rows
+from .._common.arrays import Array
 from .blocks import Block, Covariates
 from .bordered import Bordered
 
@@ -67,7 +67,8 @@ class Groups:
     def column(self, rows: Covariates, j: int) -> tuple[Array, Any]:
         """Return the rows' codes in one grouping, and what multiplies their effects."""
         assert rows.codes is not None
-        return rows.codes[:, j], 1.0 if rows.loadings is None else rows.loadings[:, j]
+        codes = rows.code_columns[j] if isinstance(rows, Block) else rows.codes[:, j]
+        return codes, 1.0 if rows.loadings is None else rows.loadings[:, j]
 
     def times(self, rows: Covariates, effects: Array) -> Array:
         """Return Z effects, for a vector or a matrix of them. An unseen level adds nothing."""
@@ -108,19 +109,20 @@ class Groups:
         *others, last = self._order
         start = self.slices[last].start
         in_full = self.sizes[last] * (width + start) <= _DENSE_ENTRIES
-        weighted = np.ascontiguousarray(scale_rows(block.x, weight))
+        weighted = np.multiply(block.x.T, weight, order="C")
 
         def with_dense(j: int) -> Array:
             codes, loading = self.column(block, j)
-            own = weighted if block.loadings is None else scale_rows(weighted, loading)
-            return group_sums(codes, own, self.sizes[j])
+            own = weighted if block.loadings is None else weighted * loading
+            sums = [np.bincount(codes, column, self.sizes[j]) for column in own]
+            return np.reshape(sums, (width, self.sizes[j])).T
 
         def crossed(j: int, k: int, full: bool) -> Any:
             (first, left), (second, right) = self.column(block, j), self.column(block, k)
-            values, shape = weight * left * right, (self.sizes[j], self.sizes[k])
+            values, shape = weight * (left * right), (self.sizes[j], self.sizes[k])
             if not full:
                 return sparse.coo_array((values, (first, second)), shape)
-            keys = first.astype(np.int64) * shape[1] + second
+            keys = first * shape[1] + second
             return np.bincount(keys, values, shape[0] * shape[1]).reshape(shape)
 
         lower = np.zeros((width + start,) * 2)

@@ -7,8 +7,6 @@ import numpy as np
 from .._common.arrays import Array
 from .blocks import Block, Rows, Sums
 
-_MOST_STRAYS = 10
-
 
 class Fence(NamedTuple):
     """One side of one column: a value is outlying when sign * (x - centre) exceeds reach."""
@@ -21,12 +19,6 @@ class Fence(NamedTuple):
 
     def distance(self, x: Array) -> Array:
         return self.sign * (x[:, self.column] - self.centre) / self.reach
-
-
-class Stray(NamedTuple):
-    row: int
-    column: int
-    value: float
 
 
 def column_range(x: Array) -> Array:
@@ -63,27 +55,3 @@ def crossed_fences(rows: Rows, extent: Array) -> list[Fence]:
         for j in np.flatnonzero((reach > 0) & (sign * (extreme - centre) > reach))
     ]
     return sorted(fences, key=lambda fence: -fence.farthest)
-
-
-def find_strays(rows: Rows, extent: Array) -> list[Stray]:
-    """Find the few outlying values that a wide gap parts from all others in their column."""
-    fences = crossed_fences(rows, extent)
-    if not fences:
-        return []
-
-    def farthest(block: Block) -> Sums:
-        found = []
-        for fence in fences:
-            distance = fence.distance(block.x)
-            count = min(_MOST_STRAYS + 1, len(distance))
-            top = np.argpartition(-distance, count - 1)[:count] if count else range(0)
-            found.append([(distance[i], block.row[i], block.x[i, fence.column]) for i in top])
-        return tuple(found)
-
-    strays = []
-    for fence, found in zip(fences, rows.sum(farthest), strict=True):
-        top = sorted(found, reverse=True)[: _MOST_STRAYS + 1]
-        gaps = [k for k in range(1, len(top)) if top[k - 1][0] > max(1.0, 4 * top[k][0])]
-        if gaps and top[gaps[-1]][0] > 0:
-            strays += [Stray(int(row), fence.column, value) for _, row, value in top[: gaps[-1]]]
-    return strays

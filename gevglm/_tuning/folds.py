@@ -65,6 +65,6 @@ def inner_folds(block: Block) -> Iterator[tuple[Block, Block]]:
         return block.replace(count=block.counted(share)).take(share > 0)
 
     deal = _shares_of_observations if block.cell is None else _shares_of_cells
-    for share in deal(block, np.random.default_rng(0)).T:
+    for share in deal(block, np.random.default_rng(1)).T:
         if share.any():
             yield part(1 - share), part(share)

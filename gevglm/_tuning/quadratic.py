@@ -242,6 +242,13 @@ class Quadratic:
             fitted[self._finest] += theta[own] @ (self.skew[own] / self.hessian.diagonal()[own])
         return (self.weights * fitted - edf) / squares
 
+    def moved(self, weights: Array, added: Array) -> Array:
+        """Predict the fit under other weights, with something `added` to the correction."""
+        pull = np.r_[-added, np.zeros(len(self.theta) - len(added))]
+        for own, change in zip(self.places, self.weights - weights, strict=True):
+            pull[own] += change * self.theta[own]
+        return self.theta + self.hessian_at(weights).solve(pull)
+
     def doubtful_curves(self) -> Array:
         """Mark the smooths that bend, yet gain next to nothing over a straight line."""
         doubtful = np.zeros(len(self.weights), dtype=bool)
@@ -263,15 +270,10 @@ class Quadratic:
         ]
         hessians = [self.hessian_at(weights) for weights in others]
         here, *skews = self.skews([self.hessian, *hessians]) if hessians else [self.skew]
-        for j, step, weights, hessian, skew in zip(
-            random, steps, others, hessians, skews, strict=True
-        ):
-            pull = np.zeros(len(self.theta))
-            pull[self.places[j]] = (self.weights[j] - weights[j]) * self.theta[self.places[j]]
-            pull[:width] = self.dispersion * (
-                self._halved(self.hessian, here) - self._halved(hessian, skew)
-            )
-            paths.append(hessian.solve(pull)[:width] / (step * self.dispersion))
+        for step, weights, hessian, skew in zip(steps, others, hessians, skews, strict=True):
+            added = self._halved(hessian, skew) - self._halved(self.hessian, here)
+            moved = self.moved(weights, self.dispersion * added) - self.theta
+            paths.append(moved[:width] / (step * self.dispersion))
         return np.reshape(paths, (len(paths), width))
 
     def marginal(self) -> float:

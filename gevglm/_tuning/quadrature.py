@@ -17,8 +17,8 @@ from .._links.losses import log_loss
 from .._solver.blocks import Block, Rows, Sums
 from .._solver.groups import Groups
 
-_NODES, _WEIGHTS = hermegauss(15)
-_LOG_WEIGHTS = np.log(_WEIGHTS / _WEIGHTS.sum()) + _NODES**2 / 2
+#: The fewer nodes do where no level's effect is less certain than this on the log-odds scale.
+_NODES, _FEWER_NODES, _NARROW = hermegauss(15), hermegauss(7), 0.6
 #: The loss of an impossible outcome, kept finite so that nodes can still be compared.
 _IMPOSSIBLE = 1e4
 
@@ -36,6 +36,7 @@ class Posterior:
     """
 
     groups: Groups
+    nodes: Array
     #: The scale of each level's nodes, around its effect.
     spread: Array
     #: A row a node, and a column a level.
@@ -48,7 +49,7 @@ class Posterior:
     @property
     def shift(self) -> Array:
         """Each level's mean less its mode."""
-        return self.spread * (_NODES @ self.shares)
+        return self.spread * (self.nodes @ self.shares)
 
     @classmethod
     def of(
@@ -60,31 +61,38 @@ class Posterior:
         spread: Array,
         variance: float,
     ) -> "Posterior":
-        term = finest_term(groups)
+        term, rate = finest_term(groups), rows.totals.event_weight / rows.totals.weight
+        log_odds = spread.max() * link.pdf(link.ppf(np.array([rate]))) / (rate * (1 - rate))
+        nodes, weights = _FEWER_NODES if log_odds < _NARROW else _NODES
 
         def losses(block: Block) -> Sums:
             t, (codes, loading) = groups.predictor(block, theta), groups.column(block, term)
             step = spread[codes] * loading
             each = (
-                np.minimum(log_loss(link, t + node * step, block)[0], _IMPOSSIBLE)
-                for node in _NODES
+                np.minimum(log_loss(link, t + node * step, block)[0], _IMPOSSIBLE) for node in nodes
             )
             return (
                 np.array([np.bincount(codes, block.weighted(own), len(spread)) for own in each]),
             )
 
         modes = theta[len(theta) - sum(groups.sizes) :][groups.slices[term]]
-        gains = (modes + np.outer(_NODES, spread)) ** 2 - modes**2
-        logs = _LOG_WEIGHTS[:, None] - rows.sum(losses)[0] - gains / (2 * variance)
+        gains = (modes + np.outer(nodes, spread)) ** 2 - modes**2
+        logs = (
+            (np.log(weights / weights.sum()) + nodes**2 / 2)[:, None]
+            - rows.sum(losses)[0]
+            - gains / (2 * variance)
+        )
         totals = logsumexp(logs, axis=0)
         shares = np.exp(logs - totals)
-        return cls(groups, spread, shares, float(totals.sum()), float((shares * gains).sum()))
+        return cls(
+            groups, nodes, spread, shares, float(totals.sum()), float((shares * gains).sum())
+        )
 
     def mean(self, function: Callable[[Array], Array], t: Array, block: Block) -> Array:
         """Average a function of each row's predictor over its level's effect."""
         codes, loading = self.groups.column(block, finest_term(self.groups))
         step, total = self.spread[codes] * loading, np.zeros(len(t))
-        for node, shares in zip(_NODES, self.shares, strict=True):
+        for node, shares in zip(self.nodes, self.shares, strict=True):
             share = shares[codes]
             total += np.where(share > 1e-100, share * function(t + node * step), 0.0)
         return total

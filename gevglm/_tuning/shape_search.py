@@ -17,7 +17,8 @@ from .shape_equation import ShapeInfluence, shape_influence
 from .smoothness import fit_terms
 
 _GRID_STEP = 0.25
-_HOPELESS = 8.0
+#: A marginal log-likelihood this far below the best, and falling, ends the search on that side.
+_HOPELESS = 2.0
 
 
 @dataclass(frozen=True)
@@ -237,6 +238,22 @@ class ShapeSearch:
         sound = [xi for xi in known if self.points[xi].solution.converged] or known
         return min(sound, key=lambda xi: np.nan_to_num(self.points[xi].criterion, nan=np.inf))
 
+    def _by_parabolas(self, low: float, high: float) -> float | None:
+        """Follow parabolas through the three best fits nearby, as each fit with terms is dear."""
+        for _ in range(6):
+            inside = [xi for xi in self.points if low <= xi <= high]
+            best = self._best(inside)
+            near = sorted(self.points, key=lambda xi: abs(xi - best))[:3]
+            values = [self.points[xi].criterion for xi in near]
+            if len(near) < 3 or not np.ptp(values) < 1e3:
+                break
+            bend, slope, _ = np.polyfit(np.subtract(near, best), values, 2)
+            vertex = float(np.clip(best - slope / (2 * bend), low, high)) if bend > 0 else best
+            if min(abs(vertex - xi) for xi in inside) < 3e-3:
+                return best
+            self.at(vertex)
+        return None
+
     def _refine(self) -> float:
         from scipy.optimize import minimize_scalar
 
@@ -251,6 +268,8 @@ class ShapeSearch:
         best = self._best(self.grid)
         index = self.grid.index(best)
         around = self.grid[max(index - 1, 0) : index + 2]
+        if self.marginal and (vertex := self._by_parabolas(around[0], around[-1])) is not None:
+            return vertex
         if not self.marginal and smooth(best):
             other = around[-1] if step(best) > 0 else around[0]
             if other == best:

@@ -88,7 +88,7 @@ def fit_terms(
             continue
         logs, mixed = np.split(mixer.next(point, update, metric), [count])
         weights = 1 / np.maximum(np.exp(np.clip(logs, low, high)) - floor, least)
-        correction = mixed
+        theta, correction = here.moved(weights, mixed - correction), mixed
     run = penalised().solve(estimator, theta)
     terms = Quadratic(problem, estimator, run.beta, weights).terms(correction)
     value = run.value - correction @ run.beta[:width]
