@@ -1,6 +1,8 @@
 """Sandwich covariances: one bread from the estimator, one meat from the dependence."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,6 +112,20 @@ def leverage(block: Block, information: Array, expected_bread: Array) -> Array:
     return importance(block, information) * quadratic_forms(block.x, expected_bread)
 
 
+def _hat_values(problem: Problem, estimator: Estimator, beta: Array) -> Callable[..., Array]:
+    """Return `leverage` for the problem's blocks, with the part that any groups have in it."""
+    if not isinstance(problem, Profiled):
+        return partial(leverage, expected_bread=bread(problem, estimator, beta, expected=True))
+    terms, inverted = problem.terms, bread(problem.at(problem.solution), estimator, beta, True)
+
+    def with_groups(block: Block, information: Array) -> Array:
+        x = block.x + terms.groups.times(block, problem.projection - terms.projection)
+        own = quadratic_forms(x, inverted) + problem.level_leverage(block)
+        return importance(block, information) * own
+
+    return with_groups
+
+
 def cancelled_share(dependent: Array, independent: Array) -> Array:
     """Return the projection of scores onto the directions in which their dependent sums vanish.
 
@@ -141,7 +157,7 @@ def sandwich(
     """
     model_based, power = recipe.method.model_based, recipe.method.leverage_power
     expected = model_based or recipe.expected_information
-    hat = bread(problem, estimator, beta, expected=True) if power else None
+    hat = _hat_values(problem, estimator, beta) if power else None
     shape = None if shape is None or shape.flat else shape
 
     def stacked(block: Block, t: Array, terms: RowScore, factor: Array) -> Array:
@@ -160,9 +176,7 @@ def sandwich(
         else:
             score = importance(block, terms.score)
         if hat is not None:
-            own = leverage(block, terms.information, hat)
-            own += importance(block, terms.information) * problem.level_leverage(block)
-            score = score / np.maximum(1 - own, 1e-8) ** power
+            score = score / np.maximum(1 - hat(block, terms.information), 1e-8) ** power
         weight = block.weighted(terms.information if expected else terms.curvature)
         alone = 0 if recipe.dependence is None else block.gram(block.counted(score * score))
         return block.gram(weight), recipe.collect(block, stacked(block, t, terms, score)), alone

@@ -28,6 +28,7 @@ from .covariance_kinds import (
 
 EARTH_RADIUS_KM = 6371.0088
 MAX_NEIGHBOUR_PAIRS = 2e9
+_ENOUGH_STRETCHES = 40
 _TILE = 128
 _PAIRS_TO_CACHE = 15_000_000
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -45,6 +46,13 @@ NARROW_CUTOFF = Kind(
     "warning",
     "The cutoff joins hardly any two places, so it allows for no dependence.",
     "Give it in {unit}.",
+)
+FEW_STRETCHES = Kind(
+    "clusters",
+    "note",
+    "These standard errors rest on about {count:.0f} independent {stretches}, so they tend to be "
+    "too small.",
+    "Check them by cov_type='jackknife', with such {stretches} as the groups.",
 )
 SPARSE_PERIODS = Kind(
     "covariance",
@@ -123,6 +131,8 @@ class Neighbours(Dependence):
         elif neighbours.pairs < 1.01 * len(points):
             unit = "kilometres" if spherical else "the units of the coordinates"
             request.findings.append(NARROW_CUTOFF(unit=unit))
+        elif (count := len(points) ** 2 / neighbours.pairs) < _ENOUGH_STRETCHES:
+            request.findings.append(FEW_STRETCHES(count=round(count), stretches="regions"))
         within, axes = f"{cutoff:,g}{' km' * spherical}", names_of(keys)
         if spherical and not read_places(keys, None)[1]:
             axes = f"latitude {keys[0][0]} and longitude {keys[1][0]}"
@@ -273,6 +283,8 @@ class Lags(Dependence):
             correction = "hac" if correction is True else correction
             correction = one_of("use_correction", correction, ("hac", "cluster"))
         cells, example = as_cells(series, period)
+        if (count := len(example) / len(weights)) < _ENOUGH_STRETCHES <= len(example):
+            request.findings.append(FEW_STRETCHES(count=round(count), stretches="runs of periods"))
         lags = cls(series[example], period[example], weights, correction, cls.unit == "Periods")
         return lags, cells, f"{cls.words}, to lag {len(weights) - 1}"
 

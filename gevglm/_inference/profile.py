@@ -166,7 +166,7 @@ def profile_table(fit: Fit) -> pd.DataFrame:
 
     def row(xi: float) -> list[float]:
         point, statistic = search.at(xi), test.statistic(xi) if test else 0.0
-        level = max(statistic, test.entry_level(xi)) if test and not test.by_ratio else statistic
+        level = test.entry_level(xi) if test and not test.by_ratio else statistic
         pvalue = fit.pvalue(np.sqrt(level), shape_df(fit))
         coefficients = replace(plain, solution=point.solution).coefficients
         converged = point.solution.converged

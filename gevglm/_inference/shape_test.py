@@ -154,9 +154,15 @@ class ShapeTest:
         if xi == self.best:
             return 0.0
         low, high = sorted((xi, self.best))
-        path = [*(other for other in self.search.grid if low < other < high), xi]
-        levels = [self.statistic(other) for other in path if not self.failed(other)]
-        level = np.nan_to_num(levels, nan=np.inf).max(initial=0.0)
+        grid = self.search.grid[:: 1 if xi > self.best else -1]
+        further = [other for other in grid if (other - xi) * (xi - self.best) >= 0][:1]
+
+        def level_at(shape: float) -> float:
+            return 0.0 if self.failed(shape) else np.nan_to_num(self.statistic(shape), nan=np.inf)
+
+        # The interval passes over a narrow rejected stretch, if the next shape on the grid holds.
+        own = min(map(level_at, [xi, *further]))
+        level = max([own, *(level_at(other) for other in grid if low < other < high)])
         return float(min(level, self._likelihood_ratio(xi)) if self.by_ratio else level)
 
     def outwards(self, low: float, high: float, horizon: float) -> list[float]:

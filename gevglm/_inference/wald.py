@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import patsy
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults, t_test_multi
 from statsmodels.tools.tools import recipr
@@ -16,7 +15,9 @@ from statsmodels.tools.tools import recipr
 from .._common.arguments import one_of
 from .._common.arrays import Array, gram, smallest_eigenvalue, unit_diagonal
 from .._common.errors import DataError
+from .._common.threads import numerics
 from .._common.words import listing
+from .._formula.engine import linear_constraint
 from .covariance import joint_count
 from .fit import Fit, square_root
 
@@ -34,18 +35,17 @@ def restrictions(fit: Fit, hypotheses: Any) -> tuple[Array, Array]:
     """Read hypotheses on the ordinary coefficients; return them over all design columns."""
     names, ordinary = ordinary_names(fit), fit.about.design.ordinary
     try:
-        parsed = patsy.DesignInfo(names).linear_constraint(hypotheses)
-    except patsy.PatsyError as error:
+        coefs, constants = linear_constraint(names, hypotheses)
+    except ValueError as error:
         raise ValueError(
-            f"Cannot read the hypothesis: {error.message}. "
-            f"The coefficients are {listing(names, 12)}."
+            f"Cannot read the hypothesis: {error}. The coefficients are {listing(names, 12)}."
         ) from None
-    lost = parsed.coefs.any(axis=0) & ~fit.estimate.layout.estimable[ordinary]
+    lost = coefs.any(axis=0) & ~fit.estimate.layout.estimable[ordinary]
     if lost.any():
         raise DataError(f"There is no estimate of {listing(np.array(names)[lost])} to test.")
-    matrix = np.zeros((len(parsed.coefs), len(ordinary)))
-    matrix[:, ordinary] = parsed.coefs
-    return matrix, parsed.constants[:, 0]
+    matrix = np.zeros((len(coefs), len(ordinary)))
+    matrix[:, ordinary] = coefs
+    return matrix, constants
 
 
 def contrasts(fit: Fit, matrix: Array, cov_p: Any = None) -> Array:
@@ -177,6 +177,7 @@ class Pairwise:
         return self._contrasts()
 
 
+@numerics()
 def t_test_pairwise(fit: Fit, term_name: str, method: Any, alpha: float) -> Any:
     design, estimable = fit.about.design, fit.estimate.layout.estimable
     factors = {

@@ -1,6 +1,7 @@
 """Tests of the shape and of the logit, against their definitions."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import stats
@@ -92,3 +93,38 @@ def test_tests_refuse_what_they_cannot_answer():
     for message, test in refusals.items():
         with pytest.raises(ValueError, match=message):
             test()
+
+
+@pytest.mark.parametrize("reflect", [False, True])
+def test_logit_test_is_the_same_for_the_mirrored_fit(reflect):
+    one = fit(FenchelYoung, 0.2, given={"reflect": reflect})
+    other = fit(FenchelYoung, 0.2, data=DATA.assign(y=1 - Y), given={"reflect": not reflect})
+    close(one.logit_test().pvalue, other.logit_test().pvalue)
+
+
+@both
+def test_equal_weights_change_no_test(model):
+    def pvalues(**given):
+        large, small = (fit(model, None, f, given=given) for f in ("y ~ x + d + z", "y ~ x + d"))
+        tests = large.logit_test(), large.shape_test(0.3), large.nested_test(small)
+        return [test.pvalue for test in tests]
+
+    close(pvalues(sample_weights=np.full(len(Y), 2.5)), pvalues(), 1e-4)
+    close(pvalues(var_weights=np.ones(len(Y))), pvalues(), 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::gevglm.GevglmWarning")
+def test_the_shape_test_of_fenchel_young_agrees_with_its_interval():
+    doses = pd.DataFrame({"x": np.arange(8.0), "k": [5, 12, 19, 29, 50, 55, 59, 60]})
+    results = fit(FenchelYoung, None, "k + I(60 - k) ~ x", doses)
+    lower, upper = results.profile.conf_int()
+    table = results.profile.table.query("xi != @lower and xi != @upper")
+    inside = table["xi"].between(lower, upper)
+    assert (table["statistic"][~inside] < 1).any()  # the score alone would accept those
+    assert [results.shape_test(xi).pvalue > 0.05 for xi in table["xi"]] == inside.tolist()
+    assert (table["pvalue"] > 0.05).equals(inside)
+
+
+def test_a_shape_that_is_not_identified_is_not_charged():
+    free, logit = (fit(MaximumLikelihood, None, "y ~ d", given=g) for g in ({}, {"link": LOGIT}))
+    close([free.aic, free.bic, free.gic], [logit.aic, logit.bic, logit.gic])
