@@ -9,6 +9,7 @@ from .._data.sample import MemorySample
 from .._inference.fit import Fit
 from .._inference.terms import absorbed
 from .._links.distributions import shape_of
+from .terms import distinct_points
 
 #: A smooth that uses more than this share of its basis would use more if it could.
 _FULL = 0.85
@@ -33,8 +34,8 @@ def crowded_smooths(fit: Fit) -> Iterator[tuple[int, float, int]]:
         if terms.edf[j] > _FULL * len(smooth.penalised):
             k = 2 * smooth.k
             if isinstance(sample, MemorySample):
-                points = np.column_stack([sample.variables[name] for name in smooth.variables])
-                k = min(k, len(np.unique(points, axis=0)))
+                variables = (sample.variables[name].to_numpy() for name in smooth.variables)
+                k = min(k, distinct_points(*variables))
             if k > smooth.k:
                 yield j, float(len(smooth.columns) - len(smooth.penalised) + terms.edf[j]), k
 

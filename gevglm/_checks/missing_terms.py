@@ -23,7 +23,7 @@ from .score_tests import (
     thinned,
 )
 from .structure import Structure, known_structure
-from .terms import curve_term, group_term, spelt, surface_term
+from .terms import Change, curve_term, group_term, spelt, surface_term
 
 Lack = Literal["curves", "groups", "space"]
 
@@ -89,12 +89,12 @@ def term_tests(fit: Fit, structure: Structure) -> list[TermTest]:
     groups = {name: codes for name, codes in structure.groups.items() if (name,) not in modelled}
     some = thinned(block)
     residuals = residuals_of(some)
-    tests, effects = [], []
+    tests, of_groups, effects = [], [], []
     if groups:
         every = residuals if some is block else residuals_of(block)
         for name, codes in groups.items():
             pvalue, variance = group_test(every, codes)
-            tests.append(TermTest("groups", (name,), pvalue))
+            of_groups.append(TermTest("groups", (name,), pvalue))
             effects.append((codes, variance))
     dependent = fit if choice.dependent else None
     smoothed = {name for smooth in design.smooths for name in smooth.variables}
@@ -107,7 +107,7 @@ def term_tests(fit: Fit, structure: Structure) -> list[TermTest]:
         dependent = None if isinstance(choice.recipe.dependence, Neighbours) else dependent
         pvalue = pattern_test(residuals, columns, effects, dependent)
         tests.append(TermTest("space", tuple(structure.coords), pvalue))
-    return [test for test in tests if not np.isnan(test.pvalue)]
+    return [test for test in tests + of_groups if not np.isnan(test.pvalue)]
 
 
 def holm(pvalues: list[float]) -> list[float]:
@@ -117,22 +117,22 @@ def holm(pvalues: list[float]) -> list[float]:
     return np.minimum(adjusted, 1.0)[np.argsort(order)].tolist()
 
 
-def _remedy(fit: Fit, structure: Structure, test: TermTest) -> str:
-    design = fit.about.design
+def change_for(fit: Fit, structure: Structure, test: TermTest) -> Change:
     if test.lack == "groups":
-        if fit.about.weighted:  # random effects have no valid method under weights
-            return f"Cluster the errors by it, or absorb it: 'y ~ x | {spelt(test.names[0])}'."
-        change = group_term(test.names[0])
-    elif test.lack == "curves":
-        change = curve_term(design, test.names[0], structure.numbers[test.names[0]])
-    else:
-        change = surface_term(design, structure.coords)
+        return group_term(test.names[0])
+    if test.lack == "curves":
+        return curve_term(fit.in_memory("This"), test.names[0])
+    return surface_term(fit.about.design, structure.coords)
+
+
+def _remedy(fit: Fit, structure: Structure, test: TermTest) -> str:
+    design, change = fit.about.design, change_for(fit, structure, test)
+    if test.lack == "groups" and fit.about.weighted:  # which random effects cannot be fitted under
+        return f"Cluster the errors by it, or absorb it: 'y ~ x | {spelt(test.names[0])}'."
     if design.formula is None:
         return f"Make the model from a formula, with {change.term}."
-    penalised = test.lack == "groups" or not design.groupings
-    return (
-        f"{change}{' Then leave out bias_reduction.' * (fit.settings.bias_reduction and penalised)}"
-    )
+    refused = fit.settings.bias_reduction and (test.lack == "groups" or not design.groupings)
+    return f"{change}{' Then leave out bias_reduction.' * refused}"
 
 
 def p_equals(pvalue: float) -> str:

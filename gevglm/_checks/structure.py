@@ -41,7 +41,8 @@ def _numbers(sample: MemorySample) -> dict[str, Array]:
         as_levels = any(f.levels is not None and f.expression.bare_factor for f in factors)
         if column.dtype.kind in "if" and factors and not as_levels:
             values = column.to_numpy(float)
-            if ((values > np.nanmin(values)) & (values < np.nanmax(values))).any():
+            # The ends are NaN, and so fail the test, where the formula fills in gaps itself.
+            if ((values > values.min()) & (values < values.max())).any():
                 found[name] = values
     return found
 

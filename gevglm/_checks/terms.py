@@ -1,29 +1,32 @@
 """The terms that let a model bend or vary, spelt for its formula."""
 
+import ast
 import keyword
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from .._common.arrays import Array
 from .._common.words import listing
-from .._formula.design import Design
+from .._data.sample import MemorySample
+from .._formula import syntax
+from .._formula.design import Design, Term
+from .._formula.formula import Formula
+from .._formula.summaries import Grid
 
-_CURVE_BASIS, _SURFACE_BASIS = 10, 30
-#: With fewer distinct values than this, a level for each is as simple as a smooth.
-_FEWEST_FOR_A_SMOOTH = 5
+_DEFAULT_K = {1: 10, 2: 30}
 
 
 class Change(NamedTuple):
     """A term to add, and the terms that it makes redundant."""
 
     term: str
-    replaces: tuple[str, ...] = ()
+    replaces: tuple[Term, ...] = ()
 
     def __str__(self) -> str:
         if self.replaces:
-            return f"Write {self.term} in place of {listing(self.replaces)}."
+            return f"Write {self.term} in place of {listing(old.name for old in self.replaces)}."
         return f"Add {self.term} to the formula."
 
 
@@ -31,26 +34,44 @@ def spelt(name: str) -> str:
     return name if name.isidentifier() and not keyword.iskeyword(name) else f"Q({name!r})"
 
 
-def _redundant(design: Design, names: set[str]) -> tuple[str, ...]:
+def distinct_points(*variables: Array) -> int:
+    """Count the values, or the places, that a smooth can tell apart."""
+    points = np.column_stack(variables).astype(float)
+    points -= points.min(axis=0)
+    return len(Grid.of(points / (points.max() or 1.0)).cells)
+
+
+def _redundant(design: Design, names: set[str]) -> tuple[Term, ...]:
     """List the terms in these numbers alone, but for any that an interaction is coded against."""
 
     def reads_only_them(code: str) -> bool:
         factor = design.factors[code]
         return factor.levels is None and factor.rowwise and set(factor.expression.columns) <= names
 
-    own = [
-        term for term in design.terms if term.factors and all(map(reads_only_them, term.factors))
-    ]
+    own = [t for t in design.terms if t.factors and all(map(reads_only_them, t.factors))]
     needed = {code for term in design.terms if term not in own for code in term.factors}
-    return tuple(term.name for term in own if not term.factors & needed)
+    return tuple(term for term in own if not term.factors & needed)
 
 
-def curve_term(design: Design, name: str, values: Array, k: int = _CURVE_BASIS) -> Change:
-    distinct, redundant = len(np.unique(values)), _redundant(design, {name})
-    if distinct < _FEWEST_FOR_A_SMOOTH:
-        return Change(f"C({spelt(name)})", redundant)
-    k = min(k, distinct)
-    return Change(f"s({spelt(name)}{f', k={k}' * (k != _CURVE_BASIS)})", redundant)
+def _smooth(arguments: Iterable[str], k: int, replaces: tuple[Term, ...]) -> Change:
+    arguments = list(arguments)
+    size = [f"k={k}"] * (k != _DEFAULT_K[len(arguments)])
+    return Change(f"s({', '.join(arguments + size)})", replaces)
+
+
+def curve_term(sample: MemorySample, name: str) -> Change:
+    """Smooth a number on the scale that the formula gives it, such as its logarithm."""
+    design, argument = sample.about.design, spelt(name)
+    values, redundant = sample.variables[name].to_numpy(float), _redundant(design, {name})
+    width = sum(len(term.names) for term in redundant)
+    if width == 1:
+        column = sample.part.x[:, design.names.index(redundant[0].names[0])]
+        steps = np.diff(column[np.argsort(values)])
+        if steps.min() >= 0 or steps.max() <= 0:
+            argument, values = redundant[0].name, column
+    return _smooth(
+        [argument], min(max(_DEFAULT_K[1], 2 * width), distinct_points(values)), redundant
+    )
 
 
 def group_term(name: str) -> Change:
@@ -59,7 +80,32 @@ def group_term(name: str) -> Change:
 
 def surface_term(design: Design, coords: Mapping[str, Array]) -> Change:
     present = [smooth.k for smooth in design.smooths if set(smooth.variables) == set(coords)]
-    places = len(np.unique(np.column_stack(list(coords.values())), axis=0))
-    k = min(2 * max(present) if present else _SURFACE_BASIS, places)
-    term = f"s({', '.join(map(spelt, coords))}{f', k={k}' * (k != _SURFACE_BASIS)})"
-    return Change(term, _redundant(design, set(coords)))
+    k = min(2 * max(present) if present else _DEFAULT_K[2], distinct_points(*coords.values()))
+    return _smooth(map(spelt, coords), k, _redundant(design, set(coords)))
+
+
+def smooth_label(code: str) -> str | None:
+    """Return "s(x)" for a term such as ``s(x, k=5, by=g)``; None if it is no smooth."""
+    call = syntax.tree_of(code) if code.startswith("s(") else None
+    return f"s({', '.join(map(ast.unparse, call.args))})" if isinstance(call, ast.Call) else None
+
+
+def resized(code: str, sizes: Mapping[str, int]) -> str:
+    """Give a smooth the k that `sizes` has for its label, if it has one."""
+    if (label := smooth_label(code)) is None or label not in sizes:
+        return code
+    call = syntax.tree_of(code)
+    assert isinstance(call, ast.Call)
+    others = [ast.unparse(option) for option in call.keywords if option.arg != "k"]
+    return f"{', '.join([label[:-1], f'k={sizes[label]}', *others])})"
+
+
+def rewritten(text: str, changes: Iterable[Change], sizes: Mapping[str, int]) -> str:
+    """Return a formula with some changes made, and with larger bases for some smooths."""
+    formula, changes = Formula.parse(text), list(changes)
+    gone = [term.factors for change in changes for term in change.replaces]
+    kept = [term for term in formula.terms if term and set(term) not in gone]
+    terms = [":".join(resized(code, sizes) for code in term) for term in kept]
+    terms += [resized(change.term, sizes) for change in changes]
+    start = ["0"] if () not in formula.terms else [] if terms else ["1"]
+    return f"{' + '.join(formula.left)} ~ {' + '.join(start + terms)}{formula.ending}"

@@ -15,7 +15,7 @@ import gevglm
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from page import Page
 
-ROWS, SITES, DRAWS, SEED = 2000, 40, 400, 2027
+ROWS, SITES, DRAWS, SEED = 2000, 40, 300, 2027
 TOPICS = ["curves", "groups", "space"]
 LOGISTIC, GEV = stats.logistic(), stats.genextreme(-0.3)
 Logit = partial(gevglm.MaximumLikelihood.from_formula, link="logit")

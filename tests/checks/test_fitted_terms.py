@@ -1,0 +1,78 @@
+"""Findings and influence for smooths, random terms and absorbed factors."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+
+from gevglm import FenchelYoung, GevglmWarning, MaximumLikelihood
+from gevglm._checks.missing_terms import term_tests
+from gevglm._checks.structure import known_structure
+
+pytestmark = pytest.mark.filterwarnings("error::gevglm.GevglmWarning")
+
+
+def logit(formula, data, **options):
+    return MaximumLikelihood.from_formula(formula, data, link="logit").fit(**options)
+
+
+def found(results, topic):
+    return results.diagnose().table.query("topic == @topic")
+
+
+def units(count, length, level=-1.5):
+    rng = np.random.default_rng(2)
+    data = pd.DataFrame({"unit": np.repeat(np.arange(count), length)})
+    data["x"], data["w"] = rng.normal(size=len(data)), rng.normal(size=count)[data.unit]
+    return data.assign(y=(rng.random(len(data)) < expit(level + data.x + data.w)).astype(int))
+
+
+def test_the_k_that_is_advised_gives_the_basis_room(portal):
+    small = found(logit("deer_mouse ~ s(year)", portal), "smooths")
+    assert "s(year) uses 8.9 of its 9" in small.message.item() and "k=20" in small.advice.item()
+    assert found(logit("deer_mouse ~ s(year, k=20)", portal), "smooths").level.item() == "ok"
+
+
+def test_a_short_panel_is_flagged_until_its_bias_is_reduced():
+    data = units(150, 8)
+    with pytest.warns(GevglmWarning, match="8.0 observations.*Fit with bias_reduction=True"):
+        logit("y ~ x | unit", data)
+    with pytest.warns(GevglmWarning, match="even after bias reduction. Fit the logit"):
+        FenchelYoung.from_formula("y ~ x | unit", data, xi=0).fit(bias_reduction=True)
+    note = found(logit("y ~ x | unit", data, bias_reduction=True), "fixed effects").message.item()
+    constant = data.groupby("unit").y.nunique().eq(1).sum()
+    assert f"in {constant} of the 150 levels of unit. Their {8 * constant} rows" in note
+
+
+def test_a_column_that_the_absorbed_effects_explain_is_named():
+    with pytest.warns(GevglmWarning, match="collinear with the absorbed effects: w"):
+        logit("y ~ x + w | unit", units(20, 40))
+
+
+def test_a_spread_of_zero_is_a_result():
+    rows = units(1, 60)
+    results = logit("y ~ x + (1 | unit)", pd.concat(rows.assign(unit=j) for j in range(8)))
+    assert found(results, "random effects").level.item() == "ok" and results.converged
+
+
+def test_absorbed_effects_have_the_influence_and_tests_of_dummies():
+    data = units(12, 40, 0.0).assign(other=np.arange(480) % 7)
+    absorbed, dummies = logit("y ~ x | unit", data), logit("y ~ x + C(unit)", data)
+    own, other = absorbed.get_influence(), dummies.get_influence()
+    assert_allclose(own.leverage, other.leverage, rtol=1e-5)
+    assert_allclose(own.dfbetas["x"], other.dfbetas["x"], rtol=1e-4, atol=1e-8)
+    tests = [term_tests(r._fit, known_structure(r._fit)) for r in (absorbed, dummies)]
+    assert tests[0][0].pvalue == pytest.approx(tests[1][0].pvalue, rel=1e-5)
+
+
+def test_influence_with_a_smooth_and_random_effects_matches_a_refit():
+    data = units(30, 40).assign(z=np.random.default_rng(0).normal(size=1200))
+    formula = "y ~ x + s(z) + (1 | unit)"
+    results = logit(formula, data)
+    influence = results.get_influence()
+    assert list(influence.dfbeta) == list(results.params.index)
+    assert influence.leverage.sum() == pytest.approx(results._fit.problem.parameters, rel=0.1)
+    worst = influence.dfbeta["x"].abs().idxmax()
+    change = results.params["x"] - logit(formula, data.drop(worst)).params["x"]
+    assert influence.dfbeta.loc[worst, "x"] == pytest.approx(change, rel=0.2)
