@@ -28,6 +28,7 @@ from .._links.adapter import LinkAsFrozen
 from .._links.distributions import GEV, Foreign, Logistic, Normal, Reflected
 from .._resampling.bootstrap import Draws
 from .._resampling.held_out import HeldOut
+from .._resampling.pooling import Pooling
 from .._resampling.selection import Ranking
 from .._resampling.validation import Validation
 from .._solver.basis import Basis
@@ -59,9 +60,10 @@ PUBLIC = {
     "Comparison": _keys("results"),
     "Selection": _keys("ranking=_ranking results"),
     "CrossValidation": _keys("validation=_validation"),
+    "Pooled": _keys("pooling=_pooling"),
     "Bootstrap": _keys(
         "draws=_draws estimates=_estimates names=_names label=_label "
-        "shape_estimated=_shape_estimated"
+        "shape_estimated=_shape_estimated designs=_designs"
     ),
 }
 
@@ -94,7 +96,7 @@ _ENTRIES: dict[str, tuple[type, str]] = {
         "groups effects weights edf edf_squares dispersion level_dispersion information "
         "projection correction marginal variance_paths tangent rescaling",
     ),
-    "groups": (Groups, "sizes random seen pinned escapes probe settled"),
+    "groups": (Groups, "sizes random seen pinned escapes probe settled quadrature"),
     "bordered": (Bordered, "corner border tail width"),
     "finding": (Finding, "kind facts fits"),
     "kind": (Kind, "topic level message advice"),
@@ -147,14 +149,15 @@ _ENTRIES: dict[str, tuple[type, str]] = {
     "measures": (Measures, "loglike brier impossible impossible_rows outside"),
     "absorbed": (Absorbed, "rows events rows_dropped levels levels_dropped"),
     # Resampling
-    "draws": (Draws, "values failures description seed findings"),
+    "draws": (Draws, "values failures description seed findings log_odds"),
     "held out": (HeldOut, "y weight units count"),
     "validation": (
         Validation,
         "description held_out probabilities scores differences baselines predictions folds "
-        "findings",
+        "findings fold new_rows average_xi",
     ),
-    "ranking": (Ranking, "criterion fits table validation findings"),
+    "ranking": (Ranking, "criterion fits table validation findings dispersion"),
+    "pooling": (Pooling, "fits findings"),
 }
 ENTRIES = {name: (kind, _keys(keys)) for name, (kind, keys) in _ENTRIES.items()}
 #: Fields that only the solver reads while it runs. They come back as their defaults.

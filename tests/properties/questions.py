@@ -4,7 +4,6 @@ A question takes results `r` and their study `s`. Its name starts with the membe
 """
 
 import traceback
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +86,7 @@ OF_THE_MODEL = {
         r.get_robustcov_results("HC1").get_prediction(s.new).se_mean
     ),
     "cross_validate": lambda r, s: s.kept(r.cross_validate(**unshuffled_folds(s))).scores,
+    "evaluate": lambda r, s: s.kept(r.evaluate(s.data)).scores,
     "f_threshold": lambda r, s: r.f_threshold(s.new.iloc[[0, 1, 2, 3]], [0, 1, 1, 0]).threshold,
 }
 
@@ -120,21 +120,22 @@ OF_COEFFICIENTS = {
 OF_ROWS = {
     **attributes("fittedvalues resid_response resid_pearson resid_deviance", by_row),
     **attributes("resid_dev resid_working resid_generalized", by_row),
+    "cross_validate at random": lambda r, s: r.cross_validate(2, seed=1, progress=False).scores,
     "get_influence": lambda r, s: by_row(r.get_influence().summary_frame()).iloc[:, -2:],
 }
 
 #: What a seed settles only for rows in one order.
 OF_DRAWS = {
+    "quantile_residuals": lambda r, s: r.quantile_residuals(seed=1),
     "bootstrap": lambda r, s: per_unit(s.kept(r.bootstrap(3, seed=1)).params.T, r, s),
-    "cross_validate at random": lambda r, s: r.cross_validate(2, seed=1, progress=False).scores,
 }
 
 
-def others(s, make, formulas):
+def others(s, make, formulas, **keywords):
     """Fit the study's rows again under several estimators."""
     options = s.fitting | s.row_keywords | {"xi": 0.1}
     options.pop("xi_bounds", None)
-    return make(formulas, s.data, **options)
+    return make(formulas, s.data, estimators=["Logit", "GEV-FY"], **options, **keywords)
 
 
 def numbers(*tables):
@@ -149,14 +150,24 @@ def compared(r, s):
 
 
 def selected(r, s):
-    choose = partial(gevglm.select, estimators=["Logit", "GEV-FY"], criterion="gic", progress=False)
-    chosen = s.kept(others(s, choose, [s.formula(), s.formula("{x}")]))
+    formulas = [s.formula(), s.formula("{x}")]
+    chosen = s.kept(others(s, gevglm.select, formulas, criterion="gic", progress=False))
     str(chosen.summary())
-    return numbers(chosen.table[["gic", "weight"]], chosen.predict(s.new))
+    averaged = chosen.get_prediction(s.new).summary_frame(), chosen.first_difference(change(s))
+    return numbers(chosen.table[["gic", "weight"]], *averaged, np.sort(chosen.importance))
 
 
-OF_OTHER_FITS = {"compare": compared, "select": selected}
-OF_THE_MODEL |= OF_OTHER_FITS
+def pooled(r, s):
+    def imputed(frame):
+        return frame.assign(**{s["z"]: frame[s["z"]].astype(float) + frame[s["b"]] / 4})
+
+    both = s.kept(gevglm.pool([r, s.edited(imputed).fit()]))
+    str(both.summary())
+    effects = both.first_difference(change(s)), both.marginal_effects([s["z"]])
+    return numbers(both.get_prediction(s.new).summary_frame(), *map(ends, effects))
+
+
+OF_OTHER_FITS = {"compare": compared, "select": selected, "pool": pooled}
 QUESTIONS = OF_THE_MODEL | OF_COEFFICIENTS | OF_ROWS | OF_DRAWS
 
 
@@ -173,7 +184,9 @@ def _answer(question, results, study):
     return np.asarray(np.nan if found is None else found, dtype=float)
 
 
-def answers(results, study, questions=QUESTIONS):
+def answers(results, study, questions=QUESTIONS, refits=True):
+    if refits:  # which are slow, so a study gets one kind of them
+        questions = questions | dict([list(OF_OTHER_FITS.items())[study.seed % len(OF_OTHER_FITS)]])
     return {name: _answer(question, results, study) for name, question in questions.items()}
 
 

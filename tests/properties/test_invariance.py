@@ -15,7 +15,6 @@ import pytest
 import gevglm
 from questions import (
     OF_COEFFICIENTS,
-    OF_OTHER_FITS,
     OF_ROWS,
     OF_THE_MODEL,
     QUESTIONS,
@@ -119,7 +118,7 @@ def test_saved_and_copied(seed):
 
     report(differences(answers(keep(results), replace(study, kept=keep)), expected, 1e-9), study)
     slim = reopened(results, remove_data=True)
-    found = answers(slim, study, less(QUESTIONS, OF_OTHER_FITS))
+    found = answers(slim, study, refits=False)
     kept = less(found, [name for name, answer in found.items() if "the rows" in str(answer)])
     promised = ["summary", "diagnose", "profile", "conf_int profile", "coefficients as log odds"]
     promised += ["predict", "predict over shapes", "get_prediction", "get_prediction over shapes"]

@@ -132,6 +132,39 @@ def released_cases(data):
     yield "types", fit(indexed, "y ~ band + C(day) + C(quarter) + nullable + sparse + exact", xi=0)
 
 
+def later_cases(data):
+    """Yield the same for what came with format 2."""
+    import dask.dataframe as dd
+
+    pair, sampled = ["unit", "other"], {"link": "logit", "prevalence": 0.1}
+    yield "jackknife", fit(data, fitting=covariance("jackknife", groups="unit"))
+    yield "dyadic jackknife", fit(data, xi=0, fitting=covariance("dyadic-jackknife", groups=pair))
+    yield "strata", fit(data, xi=0, fitting=covariance("survey", strata="kind"))
+    lags = covariance("hac-groupsum", time="year", maxlags=1)
+    yield "pooled lags", fit(data, xi=0, fitting=lags)
+    yield "quasi", fit(data, "y + failures ~ x", link="logit", fitting=covariance("quasi"))
+    yield "exposure", fit(data, exposure="size", fitting={"xi_criterion": "likelihood"})
+    yield "prior", fit(data, case_control="prior", **sampled, fitting={"bias_reduction": True})
+    firth = {"bias_reduction": True, "cov_type": "nonrobust"}
+    yield "Firth", fit(data, "y ~ x + never", MaximumLikelihood, firth, link="logit")
+    smooths = "s(x, k=5, by=kind) + s(year, bs='cc', k=5, period=(1989.5, 1997.5))"
+    yield "smooths", fit(data, f"y ~ kind + {smooths}", xi=0)
+    yield "surface", fit(data, "y ~ s(x, size, k=8)", link="logit")
+    yield "random", fit(data, "y ~ x + (1 | unit)", MaximumLikelihood)
+    yield "crossed", fit(data, "y ~ x + (1 | kind:unit) + (0 + x | other)", link="probit")
+    yield "absorbed", fit(data, "y ~ x | unit + year", xi=0)
+    parts = dd.from_pandas(data.iloc[:, :9], 2)
+    yield "dask terms", fit(parts, "y ~ s(x, k=5) + (1 | unit)", link="logit")
+    yield "evaluation", fit(data[:100], xi=0).evaluate(data[100:])
+    imputed = [fit(data.assign(x=data.x + step * data["shift"]), "y ~ x") for step in (-1, 1)]
+    yield "pooled", gevglm.pool(imputed)
+
+
+def all_cases(data):
+    yield from released_cases(data)
+    yield from later_cases(data)
+
+
 def files_of(thing):
     """Yield the bytes of an object as it is made, once it is summarised, and without rows."""
     yield "new", pickle.dumps(thing)
@@ -158,8 +191,10 @@ def numbers(thing, data):
         parts = [thing.scores[["brier", "log_score", "roc_auc"]], thing.predictions[:5]]
     elif isinstance(thing, gevglm.Profile):
         parts = [thing.xi]
-    else:
+    elif isinstance(thing, gevglm.Bootstrap):
         parts = [thing.conf_int()]
+    else:
+        parts = [thing.coefficients().estimate, thing.predict(data.head())]
     return np.concatenate([np.asarray(part, dtype=float).ravel() for part in parts]).tolist()
 
 
@@ -168,7 +203,7 @@ def write():
     data, held = rows(), {}
     version = fit(data, xi=0).__reduce__()[1][0]
     with zipfile.ZipFile(SAVED / f"cases_{version}.zip", "x", zipfile.ZIP_DEFLATED) as archive:
-        for name, thing in released_cases(data):
+        for name, thing in (released_cases if version == 1 else all_cases)(data):
             held[name] = numbers(thing, data)
             for stage, saved in files_of(thing):
                 archive.writestr(f"{name}/{stage}.pkl", saved)

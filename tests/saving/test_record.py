@@ -32,7 +32,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::gevglm.GevglmWarning")
 
 @pytest.fixture(scope="module")
 def things():
-    made = dict(saved_cases.released_cases(saved_cases.rows()))
+    made = dict(saved_cases.all_cases(saved_cases.rows()))
     for thing in made.values():
         getattr(thing, "summary", str)()
     return made
@@ -79,6 +79,20 @@ def test_a_file_holds_only_built_in_types_of_fixed_width(things):
         saved = pickle.dumps(thing)
         assert [code.name for code, *_ in pickletools.genops(saved)].count("STACK_GLOBAL") == 1
         assert not re.search(rb"numpy|pandas|patsy\.|gevglm\.", saved), name
+
+
+def test_every_case_opens_with_the_same_answers(things):
+    data = saved_cases.rows()
+    for name, thing in things.items():
+        loaded = pickle.loads(pickle.dumps(thing))
+        assert_array_equal(
+            saved_cases.numbers(loaded, data), saved_cases.numbers(thing, data), name
+        )
+        if isinstance(loaded, gevglm.Results):
+            loaded.remove_data()
+            loaded = pickle.loads(pickle.dumps(loaded))
+        if hasattr(thing, "summary"):
+            assert str(loaded.summary()) == str(thing.summary()), name
 
 
 def test_a_field_is_renamed_in_the_table_alone(monkeypatch):
