@@ -87,7 +87,8 @@ def profile(
     The interval is where the curve lies under the cut, around the estimate; a Fenchel-Young score
     statistic can fall again far from it. An arrow is an end that ``xi_bounds`` does not reach.
     When under a quarter of the outcomes are events and the link is not reflected, a dotted line
-    marks ξ = -1, which is then close to the logit.
+    marks ξ = -1, which is then close to the logit. A missing term moves ξ too, so it takes
+    `Comparison.verdict` to weigh the logit.
 
     Parameters
     ----------

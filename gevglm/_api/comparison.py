@@ -15,10 +15,11 @@ from .._data.source import is_dask
 from .._effects.effects import summary_effects
 from .._fitting import comparison
 from .._fitting.comparison import in_order
+from .._fitting.verdict import judge
 from .._inference.coefficients import coefficients
 from .._inference.fit import Fit
 from .._report.plots.canvas import require_matplotlib
-from .._report.report import comparison_report
+from .._report.report import Request, comparison_report
 from .._report.tables.column import fit_columns
 from .._report.tables.comparison import side_by_side
 from .._report.tables.fit import findings_table
@@ -28,6 +29,7 @@ from .._report.writers.document import check_suffix
 from .._report.writers.summary import Summary
 from .._resampling.validation import Validation
 from .._saving.files import Saveable
+from .checks import Verdict
 from .outputs import Printable
 from .resampling import CrossValidation, Validatable
 from .results import Results
@@ -133,10 +135,23 @@ class Comparison(Printable, Validatable, Saveable):
         options = Options.of(alpha, scale, omit, digits, stars, statistics, effects, intervals)
         return side_by_side(fit_columns(self._fits, options), options, title, labels, notes)
 
-    def diagnose(self, **options: Any) -> Summary:
+    def diagnose(self, groups: Any = None, coords: Any = None, **options: Any) -> Summary:
         """Return the findings of every fit's `Results.diagnose`, each said once."""
-        findings = merged({name: diagnosis(fit) for name, fit in self._fits.items()})
+        findings = merged(
+            {name: diagnosis(fit, groups, coords) for name, fit in self._fits.items()}
+        )
         return presented([findings_table("Diagnosis", findings)], **options)
+
+    def verdict(self, groups: Any = None, coords: Any = None) -> Verdict:
+        """Ask whether the GEV still beats the logit once the model can bend.
+
+        Parameters
+        ----------
+        groups, coords : str or list of str, optional
+            Columns for a random intercept and for a smooth in space. By default, those that the
+            covariance or the formula names.
+        """
+        return Verdict(judge(self._fits, groups, coords))
 
     def predict(self, exog: Any = None, **keywords: Any) -> pd.DataFrame:
         """Return predicted probabilities, a column a fit.
@@ -174,23 +189,33 @@ class Comparison(Printable, Validatable, Saveable):
         *,
         cv: Any = 10,
         title: str | None = None,
+        labels: Mapping[Any, str] | None = None,
+        groups: Any = None,
+        coords: Any = None,
         **keywords: Any,
     ) -> Path:
-        """Write the data summary, tables, plots, diagnostics, methods and a verdict.
+        """Write the verdict, the log-odds table, effects, plots, held-out scores and methods.
 
         Parameters
         ----------
         path : str or path
             Ending in ``.html``, ``.docx`` or ``.tex``.
         cv : CrossValidation, or as in `cross_validate`, or None
-            The held-out evidence for the verdict; None leaves it out.
+            The held-out evidence, which may come from `evaluate`; None leaves it out.
         title : str, optional
+        labels : dict, optional
+            As in `gevglm.table`.
+        groups, coords : optional
+            As in `verdict`. They also make the folds: by `time` if given, else by `coords`, else
+            by `groups`.
         **keywords
-            Further arguments of `cross_validate`.
+            Further arguments of `cross_validate`. Here ``average_xi`` is True by default.
         """
         check_can_report(path)
-        validation = validation_for_report(self, cv, keywords)
-        return comparison_report(self._fits, validation, title).save(path)
+        validation = validation_for_report(self, cv, groups, coords, keywords)
+        return comparison_report(
+            self._fits, validation, Request.of(title, labels, groups, coords)
+        ).save(path)
 
 
 def check_can_report(path: str | os.PathLike[str]) -> None:
@@ -202,10 +227,12 @@ def check_can_report(path: str | os.PathLike[str]) -> None:
 
 
 def validation_for_report(
-    fits: Validatable, cv: Any, keywords: Mapping[str, Any]
+    fits: Validatable, cv: Any, groups: Any, coords: Any, keywords: Mapping[str, Any]
 ) -> Validation | None:
     if cv is not None and not isinstance(cv, CrossValidation):
-        return fits.cross_validate(cv, **keywords)._validation
+        folds = {"groups": groups} if coords is None else {"coords": coords}
+        folds = {} if keywords.get("time") is not None else folds
+        return fits.cross_validate(cv, **{"average_xi": True, **folds, **keywords})._validation
     if keywords:
         raise TypeError(f"{', '.join(keywords)} can be given only with folds to make, as cv=10.")
     if cv is not None and not set(cv.scores.index) <= set(fits._fits_to_validate()):

@@ -12,7 +12,7 @@ from .._data.weights import Extras
 from .._effects import effects
 from .._fitting.options import FitOptions
 from .._inference.fit import Fit
-from .._report.report import selection_report
+from .._report.report import Request, selection_report
 from .._report.tables.options import presented
 from .._report.tables.resampling import selection_table
 from .._report.writers.summary import Summary
@@ -151,6 +151,9 @@ class Selection(Printable, Validatable, Saveable):
         *,
         cv: Any = 10,
         title: str | None = None,
+        labels: Mapping[Any, str] | None = None,
+        groups: Any = None,
+        coords: Any = None,
         **keywords: Any,
     ) -> Path:
         """Write a report, as `Comparison.report` does.
@@ -160,12 +163,13 @@ class Selection(Printable, Validatable, Saveable):
         """
         check_can_report(path)
         ranking = self._ranking
-        if ranking.validation is not None and cv == 10 and not keywords:
+        no_folds = groups is None and coords is None and not keywords
+        if ranking.validation is not None and no_folds and cv == 10:
             cv = CrossValidation(ranking.validation)
         leaders = self if isinstance(cv, CrossValidation) else _Leaders(ranking)
-        return selection_report(ranking, validation_for_report(leaders, cv, keywords), title).save(
-            path
-        )
+        validation = validation_for_report(leaders, cv, groups, coords, keywords)
+        request = Request.of(title, labels, groups, coords)
+        return selection_report(ranking, validation, request).save(path)
 
 
 class _Leaders(Validatable):

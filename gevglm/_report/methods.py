@@ -4,16 +4,29 @@ from collections.abc import Iterator, Mapping
 from importlib.metadata import PackageNotFoundError, version
 
 from .._common.words import count, listing
+from .._data.sample import MemorySample
 from .._effects.effects import summary_effects
+from .._fitting.verdict import Judgement
+from .._inference.criteria import has_penalised_terms
 from .._inference.fit import Fit
-from .._inference.profile import is_flat, is_irregular
+from .._inference.profile import is_flat
 from .._links.distributions import shape_of
 from .._resampling.selection import Ranking
 from .._resampling.validation import Validation
 from .._tuning.estimate import INNER_FOLDS
 from .notes import NAMES
-from .procedure import Cite, adjustments, errors, holders, said_once, weights
+from .procedure import (
+    Cite,
+    adjustments,
+    errors,
+    groups,
+    holders,
+    said_once,
+    shape_statistic,
+    weights,
+)
 from .references import WORKS
+from .tables.column import Column
 
 _CRITERIA = {
     "aic": "Akaike 1974",
@@ -50,8 +63,8 @@ def _estimators(fits: Mapping[str, Fit], cite: Cite) -> Iterator[str]:
         yield f"For {listing(names)} we used {kind}."
     if any(fit.xi is not None for fit in fits.values()):
         yield (
-            "The generalised extreme value (GEV) link is skewed, with a shape parameter "
-            f"ξ{cite('Wang and Dey 2010')}."
+            "The generalised extreme value (GEV) links have a shape parameter ξ, which sets their "
+            f"asymmetry{cite('Wang and Dey 2010')}."
         )
 
 
@@ -66,17 +79,37 @@ def _shape(fit: Fit) -> Iterator[str]:
     if is_flat(fit):
         yield f"The data did not identify the shape, which was set to {fit.xi:g}."
         return
-    how, test = "minimising the Brier score of the fitted rows", "a score test"
-    if settings.by_likelihood:
-        how = "maximising the likelihood of the Fenchel-Young fit at each shape"
-    if settings.likelihood:
-        how, test = "profile likelihood", "the likelihood ratio test"
-        scaled = fit.choice.dependent or fit.design_effect != 1
-        test += ", scaled by the design effect" if scaled else ""
-        test += ", widened to the shapes that a score test accepts" if is_irregular(fit) else ""
+    how = "minimising the Brier score of the fitted rows"
     if settings.xi_criterion:
         how = f"{INNER_FOLDS}-fold cross-validation ({NAMES[settings.xi_criterion]}) on a grid"
-    yield f"The shape was chosen in the range {span} by {how}, and its interval inverts {test}."
+    elif has_penalised_terms(fit):
+        how = "maximising the marginal likelihood of the fit at each shape"
+    elif settings.likelihood:
+        how = "profile likelihood"
+    elif settings.by_likelihood:
+        how = "maximising the likelihood of the Fenchel-Young fit at each shape"
+    yield (
+        f"The shape was chosen in the range {span} by {how}, and its interval inverts "
+        f"{shape_statistic(fit)}."
+    )
+
+
+def _smooths(fit: Fit, cite: Cite) -> Iterator[str]:
+    if smooths := fit.about.design.smooths:
+        sizes = {f"{' and '.join(smooth.variables)} (k = {smooth.k})": 0 for smooth in smooths}
+        yield (
+            f"Smooths of {listing(sizes, 12)} were centred, penalised regression splines. Their "
+            f"smoothness was chosen by the Fellner-Schall method{cite('Wood and Fasiolo 2017')}."
+        )
+
+
+def _integration(fit: Fit) -> Iterator[str]:
+    if terms := sum(grouping.random for grouping in fit.about.design.groupings):
+        how = "Laplace's method"
+        if fit.settings.groups is not None and fit.settings.groups.quadrature:
+            others = f" for the term with the most levels, and {how} otherwise" * (terms > 1)
+            how = f"adaptive Gauss-Hermite quadrature{others}"
+        yield f"The random effects were integrated out by {how}."
 
 
 def _separation(fit: Fit) -> Iterator[str]:
@@ -87,30 +120,50 @@ def _separation(fit: Fit) -> Iterator[str]:
         )
 
 
-def _inference(fits: Mapping[str, Fit], tested: bool, cite: Cite) -> Iterator[str]:
-    estimated = any(fit.shape_estimated and not is_flat(fit) for fit in fits.values())
-    if estimated:
-        yield "The intervals and p-values of coefficients come from the profile over ξ."
-    if any(len(summary_effects(fit)[0]) for fit in fits.values()):
-        allowing = " that allow for estimating ξ" if estimated else ""
+def _inference(fits: Mapping[str, Fit], columns: Mapping[str, Column], scale: str) -> Iterator[str]:
+    estimated = any(fit.shape_estimated for fit in fits.values())
+    if scale != "link" and not all(fit.is_logit for fit in fits.values()):
         yield (
-            "Effects are changes in probability averaged over the rows, with delta-method "
-            f"standard errors{allowing}."
+            "Coefficients are in log-odds: for a link other than the logit, they are those of the "
+            "logistic curve nearest to the fitted one."
         )
-    if tested:
-        yield "We checked the logit link with a score test."
+    if estimated:
+        yield (
+            "Their intervals and p-values allow for estimating ξ, by adding the test statistic for "
+            "each shape to the Wald statistic given that shape, and taking the least sum."
+        )
+    if profiled := [name for name, column in columns.items() if column.method == "likelihood"]:
+        yield f"For {listing(profiled)}, they are by penalised profile likelihood."
+    if any(len(summary_effects(fit)[0]) for fit in fits.values()):
+        random = " and the random effects" * any(fit.has_random_terms for fit in fits.values())
+        yield (
+            f"Effects are changes in probability averaged over the rows{random}, with delta-method "
+            f"standard errors{' that allow for estimating ξ' * estimated}."
+        )
+
+
+def _checks(fits: Mapping[str, Fit], judgement: Judgement | str, cite: Cite) -> Iterator[str]:
+    if not isinstance(judgement, str):
+        yield judgement.method
+    if all(isinstance(fit.sample, MemorySample) for fit in fits.values()):
+        yield (
+            "We looked for missing terms with score tests, and plotted randomised quantile "
+            f"residuals{cite('Dunn and Smyth 1996')}."
+        )
     yield (
-        f"The generalised information criterion, GIC{cite('Konishi and Kitagawa 1996')}, puts all "
-        "estimators on the scale of the AIC."
+        f"The generalised information criterion, GIC{cite('Konishi and Kitagawa 1996')}, puts "
+        "all estimators on the scale of the AIC."
     )
 
 
 def _ranking(ranking: Ranking, cite: Cite) -> Iterator[str]:
     table, name = ranking.table, NAMES[ranking.criterion]
     work = _CRITERIA.get(ranking.criterion)
-    measure = name + cite(work) if work else f"cross-validated {name}"
+    measure = name + cite(work) if work else name
+    if ranking.criterion == "qaicc":
+        measure += f", with a dispersion of {ranking.dispersion:.2f}"
     if ranking.validation is not None:
-        measure += f", from {ranking.validation.description}"
+        measure = f"cross-validated {name}, from {ranking.validation.description}"
     elif any(fit.shape_estimated for fit in ranking.fits.values()):
         measure += ", counting an estimated ξ as a parameter"
     yield f"We ranked the candidates, {len(table):,} in all and on the same rows, by {measure}."
@@ -118,13 +171,20 @@ def _ranking(ranking: Ranking, cite: Cite) -> Iterator[str]:
 
 
 def _validation(fits: Mapping[str, Fit], validation: Validation, cite: Cite) -> Iterator[str]:
-    tuned = any(fit.shape_estimated or len(fit.settings.ridge) > 1 for fit in fits.values())
-    yield (
-        f"We assessed predictions by cross-validation ({validation.description})"
-        f"{', choosing any shape or penalty anew in each training set' * tuned}, and pooled the "
-        f"Brier score{cite('Brier 1950')} and the log score over "
-        f"{validation.held_out.observations:,.0f} held-out predictions."
+    tuned = any(
+        fit.shape_estimated or len(fit.settings.ridge) > 1 or has_penalised_terms(fit)
+        for fit in fits.values()
     )
+    tuning = ", choosing any shape, smoothness or penalty anew in each training set" * tuned
+    how = f"by cross-validation ({validation.description}){tuning}"
+    if validation.new_rows:
+        how = f"on {validation.description}"
+    yield (
+        f"We assessed predictions {how}, and pooled the Brier score{cite('Brier 1950')} and the "
+        f"log score over {validation.held_out.observations:,.0f} held-out predictions."
+    )
+    if validation.average_xi and any(fit.shape_estimated for fit in fits.values()):
+        yield "Predictions were averaged over ξ, with weights from its profile."
     if len(validation.probabilities) > 1:
         grouped = validation.held_out.units is not None
         yield (
@@ -141,12 +201,14 @@ def _software() -> str:
 
 
 def methods(
-    fits: Mapping[str, Fit],
+    columns: Mapping[str, Column],
+    scale: str,
     validation: Validation | None,
-    tested: bool,
+    judgement: Judgement | str,
     ranking: Ranking | None = None,
-) -> tuple[str, list[str]]:
-    """Return the paragraph and its references; `tested` says whether the logit link was."""
+) -> tuple[list[str], list[str]]:
+    """Return paragraphs on the models, the inference and the checks, and their references."""
+    fits = {name: column.lead for name, column in columns.items()}
     cited: set[str] = set()
 
     def cite(key: str) -> str:
@@ -155,16 +217,23 @@ def methods(
 
     # Candidates of a selection share their settings, so their estimators name them.
     kinds = fits if ranking is None else {fit.label: fit for fit in ranking.fits.values()}
-    sentences = [
+    models = [
         *_sample(next(iter(fits.values()))),
         *said_once({name: weights(fit, cite) for name, fit in kinds.items()}),
         *_estimators(kinds, cite),
         *said_once({name: _shape(fit) for name, fit in kinds.items() if fit.xi is not None}),
+        *said_once({n: [*_smooths(fit, cite), *groups(fit, cite)] for n, fit in fits.items()}),
+        *said_once({n: _integration(fit) for n, fit in fits.items() if fit.has_random_terms}),
         *said_once({n: [*adjustments(fit, cite), *_separation(fit)] for n, fit in fits.items()}),
+    ]
+    inference = [
         *said_once({name: errors(fit, cite) for name, fit in kinds.items()}),
-        *_inference(fits, tested, cite),
+        *_inference(fits, columns, scale),
+    ]
+    checks = [
+        *_checks(fits, judgement, cite),
         *(_ranking(ranking, cite) if ranking else ()),
         *(_validation(fits, validation, cite) if validation else ()),
         _software(),
     ]
-    return " ".join(sentences), sorted(cited)
+    return [" ".join(said) for said in (models, inference, checks)], sorted(cited)

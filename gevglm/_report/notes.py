@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 from .._common.findings import Finding
 from .._common.words import count, number
+from .._effects.uncertainty import with_intervals
 from .._inference.covariance_choice import COVARIANCES
 from .._inference.fit import Fit
 from .._inference.profile import is_flat, shape_interval
@@ -58,6 +60,13 @@ def interval(lower: float, upper: float, digits: int = 3) -> str:
         if np.isnan([lower, upper]).any()
         else f"[{number(lower, digits)}, {number(upper, digits)}]"
     )
+
+
+def at_level(effects: pd.DataFrame, alpha: float) -> pd.DataFrame:
+    """Give a summary's effects other limits. Those in files of 0.2.0 have no ``df``."""
+    if alpha == 0.05:
+        return effects
+    return with_intervals(effects.assign(df=effects.get("df", np.inf)), alpha)
 
 
 def shape_cells(fit: Fit, alpha: float) -> tuple[str, str]:

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from .._common.words import count, listing
+from .._inference.criteria import has_penalised_terms
 from .._inference.fit import Fit
+from .._inference.profile import is_irregular
 from .._inference.terms import absorbed
 from .._tuning.estimate import INNER_FOLDS
 
@@ -62,15 +64,11 @@ def adjustments(fit: Fit, cite: Cite) -> Iterator[str]:
         )
 
 
-def groups(fit: Fit, cite: Cite) -> Iterator[str]:
+def groups(fit: Fit, _: Cite) -> Iterator[str]:
     if random := [g for g in fit.about.design.groupings if g.random]:
         counts = {":".join(g.variables): len(g.levels) for g in random}
         levels = listing(f"{count(n)} levels of {name}" for name, n in counts.items())
-        how = "Laplace's method"
-        if fit.settings.groups is not None and fit.settings.groups.quadrature:
-            others = f" for the term with the most levels, and {how} otherwise" * (len(random) > 1)
-            how = f"adaptive Gauss-Hermite quadrature{others}"
-        yield f"Normal random effects for {levels} were integrated out by {how}."
+        yield f"There were normal random effects for {levels}."
     if (found := absorbed(fit)) is not None:
         dropped = (f"{count(n)} of {name}" for name, n in found.levels_dropped.items() if n)
         yield f"Fixed effects for {listing(found.levels)} were absorbed."
@@ -106,6 +104,26 @@ def errors(fit: Fit, cite: Cite) -> Iterator[str]:
         yield "Each test uses the t distribution on its own effective number of clusters."
     elif fit.use_t:
         yield f"Tests use the t distribution on {count(fit.df_inference)} degrees of freedom."
+
+
+def by_ratio(fit: Fit) -> bool:
+    """Whether shapes are tested by a likelihood ratio, and not by a score."""
+    return fit.settings.likelihood or has_penalised_terms(fit)
+
+
+def shape_statistic(fit: Fit) -> str:
+    """Name the statistic behind the interval for an estimated shape."""
+    if not by_ratio(fit):
+        criterion = "likelihood" if fit.settings.by_likelihood else "Brier"
+        return f"the score statistic of the {criterion} criterion"
+    words = f"the {'marginal ' * has_penalised_terms(fit)}likelihood ratio"
+    if fit.choice.dependent:
+        words += " over the design effect"
+    elif fit.design_effect != 1:
+        words += f" over the design effect, {fit.design_effect:.2f}"
+    if is_irregular(fit):
+        words += ", or the score statistic if smaller, as a row is on the end of the support"
+    return words
 
 
 def table_sentences(fit: Fit) -> list[str]:

@@ -1,71 +1,58 @@
 """The report of a comparison or a selection."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 from .._checks.diagnostics import diagnosis
-from .._common.findings import Finding, merged
+from .._checks.structure import known_structure
+from .._common.findings import merged
 from .._common.words import count, listing, number
-from .._data.sample import MemorySample
-from .._effects.effects import MOST_LEVELS_IN_SUMMARY
 from .._effects.variables import model_variables
 from .._inference.fit import Fit
 from .._resampling.selection import Ranking, leaders
 from .._resampling.validation import Validation
+from . import sections
 from .methods import methods
 from .notes import NAMES, sample_cells
-from .plots import calibration as plot_calibration
-from .plots import effects as plot_effects
-from .plots import ranking as plot_ranking
-from .plots.canvas import left_out, percent, private_axes
-from .plots.data import in_sample, moments, out_of_sample
-from .plots.links import draw_links
-from .plots.profile import draw_profiles
+from .plots.canvas import percent
+from .plots.data import moments
 from .procedure import holders
-from .tables.column import fit_columns
-from .tables.comparison import coefficient_table, effects_table
-from .tables.fit import findings_table
-from .tables.labels import Labeller
-from .tables.options import Options
-from .tables.resampling import selection_table, validation_tables
-from .verdict import (
-    CLEAR_ERRORS,
-    CLEAR_GAP,
-    CLEAR_SHARE,
-    Verdict,
-    best_of_each,
-    comparison_verdict,
-    selection_verdict,
-)
-from .writers.document import Bullets, Document, Heading, Paragraph, Part, Picture
+from .tables.comparison import worth_showing
+from .tables.labels import Labeller, labelling
+from .tables.options import relabelled
+from .tables.resampling import selection_table
+from .verdict import judgement_or_reason, opening
+from .writers.document import Bullets, Document, Heading, Paragraph, Part
 from .writers.table import Section, Table
 
 Fits = Mapping[str, Fit]
 
-_ALPHA = 0.05
-_MOST_PLOTTED_EFFECTS = 18
 _MOST_VARIABLES = 40
 
 
-def _verdict(verdict: Verdict) -> Iterator[Part]:
-    yield Heading("Verdict")
-    yield Paragraph(verdict.headline, strong=True)
-    yield Bullets(verdict.reasons)
-    yield Paragraph(
-        f"A held-out difference counts as clear if it is over {CLEAR_ERRORS} standard errors and "
-        f"over {percent(CLEAR_SHARE)} of the score; a gap in an information criterion, if it is "
-        f"over {CLEAR_GAP} points. These are rules of thumb, with no allowance for the number of "
-        "comparisons."
-    )
+@dataclass(frozen=True)
+class Request:
+    """What the user asked of a report, besides its folds."""
+
+    title: str | None = None
+    labels: Mapping[Any, str] | None = None
+    #: For the verdict, the checks and the map; by default those that the fits know.
+    groups: Any = None
+    coords: Any = None
+
+    @classmethod
+    def of(cls, title: str | None, labels: Any, groups: Any, coords: Any) -> "Request":
+        """To the folds, ``groups=False`` means rows one by one; it names no groups."""
+        return cls(title, labels, None if groups is False else groups, coords)
 
 
 def _facts(fits: Fits, ranking: Ranking | None) -> Table:
     lead = next(iter(fits.values()))
     about = lead.about
-    rows = [
-        ["Event", about.response.event],
-        *([NAMES[k], n] for k, n in sample_cells(lead).items()),
-    ]
+    cells = sample_cells(lead)
+    rows = [["Event", about.response.event]]
+    rows += [[NAMES[key], cell] for key, cell in cells.items() if worth_showing(key, [cells])]
     rate = "Sample event rate" if about.sampling_weights else "Event rate"
     rows.append([rate, percent(float(f"{about.events / about.count:.3g}"))])
     if about.prevalence is not None:
@@ -80,7 +67,11 @@ def _facts(fits: Fits, ranking: Ranking | None) -> Table:
     return Table("Sample", (), [Section(rows)], prose=True)
 
 
-def _variables(fits: Fits) -> Iterator[Table]:
+def _extreme(value: float) -> str:
+    return f"{value:.0f}" if float(value).is_integer() else number(value, 2)
+
+
+def _variables(fits: Fits, label: Labeller) -> Iterator[Table]:
     rows: dict[str, list[str]] = {}
     for fit in fits.values():
         if fit.sample is None or set(fit.about.design.variables) <= set(rows):
@@ -88,10 +79,12 @@ def _variables(fits: Fits) -> Iterator[Table]:
         found = moments(fit)
         for name, variable in model_variables(fit).items():
             if name in found:
-                cells = [*map(number, found[name]), *(f"{end:.5g}" for end in variable.values)]
+                cells = [number(v, 2) for v in found[name]] + [_extreme(v) for v in variable.values]
                 rows.setdefault(name, [name, *cells])
             elif variable.kind == "levels":
-                rows.setdefault(name, [f"{name} ({count(len(variable.values))} levels)"])
+                rows.setdefault(
+                    name, [f"{label.word(name)} ({count(len(variable.values))} levels)"]
+                )
             else:
                 rows.setdefault(name, [name, "", "", *map(str, variable.values)])
     about = next(iter(fits.values())).about
@@ -104,131 +97,80 @@ def _variables(fits: Fits) -> Iterator[Table]:
         yield Table("Variables", ["", "Mean", "SD", "Minimum", "Maximum"], [shown], notes)
 
 
-def _estimates(fits: Fits) -> Iterator[Part]:
-    terms = (term for fit in fits.values() for term in fit.about.design.terms)
-    long = [term.name for term in terms if len(term.names) > MOST_LEVELS_IN_SUMMARY]
-    options = Options(omit=tuple(dict.fromkeys(long)))
-    columns = fit_columns(fits, options)
-    yield Heading("Coefficients")
-    yield coefficient_table(columns, options, Labeller(None, ()))
-    for table in effects_table(columns, options):
-        yield Heading("Effects")
-        yield table
-
-
-def _effects_plot(fits: Fits) -> Iterator[Part]:
-    frames = plot_effects.effect_frames(fits, Labeller(None, ()))
-    if rows := plot_effects.effect_rows(frames):
-        caption = (
-            "Average effects on the probability of an event. Any slope marked per SD is multiplied "
-            "by its variable's standard deviation."
-        )
-        if len(rows) > (most := _MOST_PLOTTED_EFFECTS):
-            frames = {name: f[f.index.isin(rows[:most])] for name, f in frames.items()}
-            caption += f" The first {most} of {len(rows):,} are shown."
-        figure = plot_effects.draw_effects(frames, private_axes(), _ALPHA, left_out(fits))
-        yield Picture(figure, caption)
-
-
-def _link(fits: Fits) -> Iterator[Part]:
-    if all(fit.is_logit for fit in fits.values()):
-        return
-    yield Heading("The link")
-    if any(fit.shape_estimated for fit in fits.values()):
-        yield Picture(
-            draw_profiles(fits, private_axes(), _ALPHA),
-            "The test statistic for each shape. An interval runs from the estimate to where the "
-            "curve crosses the cut; an arrow is an end that the search range does not reach.",
-        )
-    yield Picture(
-        draw_links(fits, private_axes()),
-        "The fitted links, shifted and stretched to agree at the event rate. The logit is the "
-        "straight line, and a link matters only where it bends away from that.",
+def _diagnostics(fits: Fits, validation: Validation | None, request: Request) -> Iterator[Part]:
+    findings = merged(
+        {n: diagnosis(fit, request.groups, request.coords) for n, fit in fits.items()}
     )
-
-
-def _predictions(fits: Fits, validation: Validation | None) -> Iterator[Part]:
-    if validation is not None:
-        yield Heading("Held-out predictions")
-        yield from validation_tables(validation)
-        evidence = out_of_sample(
-            validation, fits if set(fits) & set(validation.scores.index) else None
-        )
-    else:
-        yield Heading("In-sample predictions")
-        if not all(isinstance(fit.sample, MemorySample) for fit in fits.values()):
-            yield Paragraph("There are no plots of predictions, as the rows are not in memory.")
-            return
-        yield Paragraph("The fits have seen these outcomes, so the plots flatter them.")
-        evidence = in_sample(fits)
-    yield Picture(
-        plot_calibration.draw_calibration(evidence, private_axes(), 10, _ALPHA),
-        "Observed against predicted rates, in bins. A calibrated fit follows the diagonal.",
-    )
-    yield Picture(
-        plot_calibration.draw_residuals(evidence, private_axes(), None, _ALPHA),
-        "Mean residuals, in bins. By chance, about one interval in twenty misses zero.",
-    )
-    yield Picture(
-        plot_ranking.draw_precision_recall(evidence, private_axes()),
-        "Precision, the share of flagged cases that are events, as the threshold falls.",
-    )
-    yield Picture(
-        plot_ranking.draw_separation(evidence, private_axes()),
-        "Observations in the order of their predictions. A good fit has its events at the right.",
-    )
-
-
-def _diagnostics(fits: Fits, validation: Validation | None) -> Iterator[Part]:
-    findings: list[Finding] = merged({name: diagnosis(fit) for name, fit in fits.items()})
     findings += validation.findings if validation else ()
-    raised = [finding for finding in findings if finding.level != "ok"]
-    doubted = {finding.topic for finding in raised}
-    passed = dict.fromkeys(f.topic for f in findings if f.topic not in doubted)
+    doubted = {finding.topic for finding in findings if finding.level != "ok"}
     yield Heading("Diagnostics")
-    note = f"These checks found nothing to report: {listing(passed, 20)}." if passed else ""
-    yield replace(findings_table("Findings", raised), notes=[note]) if raised else Paragraph(note)
+    yield Bullets(
+        [f"Warning: {finding}" for finding in findings if finding.level == "warning"]
+        + [str(finding) for finding in findings if finding.level == "note"]
+    )
+    if passed := dict.fromkeys(f.topic for f in findings if f.topic not in doubted):
+        yield Paragraph(f"These checks found nothing to report: {listing(passed, 20)}.")
 
 
-def _document(
-    title: str,
+def _parts(
     fits: Fits,
     validation: Validation | None,
-    verdict: Verdict,
-    ranking: Ranking | None = None,
+    request: Request,
+    label: Labeller,
+    ranking: Ranking | None,
+) -> Iterator[Part]:
+    judged = plotted = fits
+    if ranking is not None:
+        models = ranking.table["model"]
+        judged = {n: fit for n, fit in ranking.fits.items() if models[n] == models.iloc[0]}
+        # Plots of every leading candidate would be too crowded to read.
+        firsts = {fit.label: name for name, fit in reversed(list(fits.items()))}
+        plotted = {name: fit for name, fit in fits.items() if name in firsts.values()}
+    if request.groups is not None or request.coords is not None:  # a slip here is an error
+        known_structure(next(iter(fits.values())), request.groups, request.coords)
+    judgement = judgement_or_reason(judged, request.groups, request.coords)
+    columns, options = sections.report_columns(fits)
+    yield from opening(fits, judgement, validation, ranking)
+    if ranking is not None:
+        yield Heading("Ranking")
+        yield selection_table(ranking)
+        yield Paragraph(
+            "The verdict is on the first model. Below, tables show the leading candidates, and "
+            "plots the best by each estimator."
+        )
+    yield from sections.estimates(columns, options, plotted, label)
+    yield from sections.responses(plotted, label)
+    yield from sections.smooths(plotted, label)
+    yield from sections.random_effects(plotted, label)
+    yield from sections.leftovers(plotted, request.coords, label)
+    yield from sections.predictions(plotted, validation, label)
+    yield from sections.link(plotted, label)
+    yield from _diagnostics(fits, validation, request)
+    yield Heading("Data")
+    yield _facts(fits, ranking)
+    yield from _variables(fits if ranking is None else ranking.fits, label)
+    paragraphs, references = methods(columns, options.scale, validation, judgement, ranking)
+    yield Heading("Methods, to adapt")
+    yield from map(Paragraph, paragraphs)
+    yield Heading("References")
+    yield Bullets(references)
+
+
+def comparison_report(
+    fits: Fits, validation: Validation | None, request: Request, ranking: Ranking | None = None
 ) -> Document:
-    tested = any(isinstance(fit.sample, MemorySample) for fit in fits.values())
-    paragraph, references = methods(fits, validation, tested, ranking)
-    # Plots of every leading candidate would be too crowded to read.
-    plotted = fits if ranking is None else best_of_each(fits)
-    scope = "Below, tables show the leading candidates, and plots the best by each estimator."
-    ranks: list[Part] = (
-        [Heading("Ranking"), selection_table(ranking), Paragraph(scope)] if ranking else []
-    )
-    parts: list[Part] = [
-        *_verdict(verdict),
-        Heading("Data"),
-        _facts(fits, ranking),
-        *_variables(fits if ranking is None else ranking.fits),
-        *ranks,
-        *_estimates(fits),
-        *_effects_plot(plotted),
-        *_link(plotted),
-        *_predictions(plotted, validation),
-        *_diagnostics(fits, validation),
-        Heading("Methods, to adapt"),
-        Paragraph(paragraph),
-        Heading("References"),
-        Bullets(references),
-    ]
-    return Document(title, parts)
-
-
-def comparison_report(fits: Fits, validation: Validation | None, title: str | None) -> Document:
     lead = next(iter(fits.values()))
-    title = f"Models of {lead.about.response.name}" if title is None else title
-    with lead.progress("Reporting"):
-        return _document(title, fits, validation, comparison_verdict(fits, validation))
+    with (
+        lead.progress("Reporting"),
+        labelling(request.labels, ranking.fits if ranking else fits) as label,
+    ):
+        parts = [
+            relabelled(part, label) if isinstance(part, Table) else part
+            for part in _parts(fits, validation, request, label, ranking)
+        ]
+        title = "Models of " if ranking is None else "Model selection for "
+        title += label.word(lead.about.response.name)
+    return Document(title if request.title is None else request.title, parts)
 
 
 def _renamed(validation: Validation | None, names: Mapping[str, str]) -> Validation | None:
@@ -259,12 +201,7 @@ def _numbered(ranking: Ranking) -> tuple[Ranking, dict[str, str]]:
     return replace(ranking, fits=fits, table=table), names
 
 
-def selection_report(
-    ranking: Ranking, validation: Validation | None, title: str | None
-) -> Document:
+def selection_report(ranking: Ranking, validation: Validation | None, request: Request) -> Document:
     ranking, names = _numbered(ranking)
     fits = leaders(ranking)
-    validation = _among(_renamed(validation, names), fits)
-    response = next(iter(fits.values())).about.response.name
-    title = f"Model selection for {response}" if title is None else title
-    return _document(title, fits, validation, selection_verdict(ranking, validation), ranking)
+    return comparison_report(fits, _among(_renamed(validation, names), fits), request, ranking)

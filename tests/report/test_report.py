@@ -14,9 +14,10 @@ from scipy import stats
 import gevglm
 from gevglm import Comparison, FenchelYoung, MaximumLikelihood
 from gevglm._report.methods import methods
-from gevglm._report.report import comparison_report
-from gevglm._report.verdict import comparison_verdict
-from gevglm._report.writers.document import Picture
+from gevglm._report.report import Request, comparison_report
+from gevglm._report.sections import report_columns
+from gevglm._report.verdict import opening
+from gevglm._report.writers.document import Heading, Picture
 
 pyplot = pytest.importorskip("matplotlib.pyplot")
 pytestmark = pytest.mark.filterwarnings("ignore::gevglm.GevglmWarning")
@@ -48,9 +49,22 @@ def unrendered(monkeypatch):
     monkeypatch.setattr(Picture, "render", lambda self, kind: b"")
 
 
-def verdict(fits, cv=3):
-    validation = fits.cross_validate(cv, progress=False)._validation if cv else None
-    return comparison_verdict(fits._fits, validation)
+def parts(fits, cv=None, **keywords):
+    """Return a report's sections, each as the list of its parts."""
+    validation = cv and cv._validation
+    found = {}
+    for part in comparison_report(fits._fits, validation, Request(**keywords)).parts:
+        if isinstance(part, Heading):
+            own = found[part.text] = []
+        else:
+            own.append(part)
+    return found
+
+
+def methods_of(fits, cv=None):
+    columns, options = report_columns(fits._fits)
+    paragraphs, references = methods(columns, options.scale, cv and cv._validation, "No verdict.")
+    return " ".join(paragraphs), references
 
 
 def words(path):
@@ -61,85 +75,97 @@ def logit(formula, data):
     return MaximumLikelihood.from_formula(formula, data, link=LOGIT).fit()
 
 
-def test_a_true_logit_does_as_well(symmetric):
-    fits = gevglm.compare("y ~ x + z", symmetric)
-    found = verdict(fits)
-    assert found.headline.startswith("Logit does as well as GEV-MLE and GEV-FY on held-out rows.")
-    pvalue = fits.results["Logit"].logit_test().pvalue
-    assert any(
-        f"does not reject the logit link for this model (p = {pvalue:.3f})" in r
-        for r in found.reasons
-    )
+def test_a_missing_curve_is_not_called_a_skew(symmetric):
+    rng = np.random.default_rng(1)
+    risk = stats.logistic.cdf(-2.5 + 1.5 * symmetric["x"] - 0.6 * symmetric["x"] ** 2)
+    data = symmetric.assign(y=1 * (rng.random(len(risk)) < risk))
+    fits = gevglm.compare("y ~ x", data, estimators=["Logit", "GEV-MLE"])
+    assert fits.results["Logit"].logit_test().pvalue < 0.001
+    verdict, found = fits.verdict(), parts(fits)
+    assert verdict.conclusion == "missing term"
+    assert list(found)[:4] == ["Verdict", "Coefficients", "Effects", "Response curves"]
+    assert found["Verdict"][0].text == verdict._judgement.headline
+    assert verdict.formula in found["Verdict"][2].text
+    slope = fits.coefficients("log-odds").loc["x", ("GEV-MLE", "estimate")]
+    assert found["Coefficients"][0].rows[2][2] == f"{slope:.2f}***"
+    effect = 100 * fits.marginal_effects().loc["x", ("GEV-MLE", "estimate")]
+    assert found["Effects"][0].rows[0][2] == f"{effect:.2f}***"
 
 
-def test_a_false_logit_loses_by_the_stated_numbers(skewed):
-    fits = gevglm.compare("y ~ x", skewed, xi=0.25, estimators=["Logit", "GEV-MLE"])
-    validation = fits.cross_validate(3, progress=False)
-    found = comparison_verdict(fits._fits, validation._validation)
-    assert found.headline == "GEV-MLE does better than logit on held-out rows."
-    difference, error = validation.differences.loc[("GEV-MLE", "brier")].iloc[:2]
-    share = -100 * difference / validation.scores.loc["Logit", "brier"]
-    gap = fits.results["Logit"].aic - fits.results["GEV-MLE"].aic
+def opening_text(fits, validation):
+    (*_, bullets) = opening(fits._fits, "No verdict.", validation._validation, None)
+    return " ".join(bullets.items)
+
+
+def test_held_out_scores_rank_the_fits_only_by_a_clear_margin(symmetric):
+    small, large = logit("y ~ z", symmetric), logit("y ~ x", symmetric)
+    fits = Comparison({"small": small, "large": large})
+    text = opening_text(fits, fits.cross_validate(3, progress=False))
+    assert "large has the best held-out Brier score, by over 2 standard errors" in text
+    fits = Comparison({"large": large, "larger": logit("y ~ x + z", symmetric)})
+    assert "not clearly ahead" in opening_text(fits, fits.cross_validate(3, progress=False))
+
+
+def test_split_folds_and_a_fit_that_stopped_are_flagged(symmetric):
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": "g"}}
+    stopped = MaximumLikelihood.from_formula("y ~ x", symmetric, xi=0.25).fit(maxiter=1, **options)
+    plain = MaximumLikelihood.from_formula("y ~ x", symmetric, link="logit").fit(**options)
+    validation = Comparison({"Logit": plain}).cross_validate(2, groups=False, progress=False)
+    text = opening_text(Comparison({"Logit": plain, "GEV": stopped}), validation)
+    assert "folds split rows" in text and "GEV did not converge" in text
+
+
+def test_terms_and_coordinates_get_their_sections(symmetric):
+    data = symmetric.iloc[:900].assign(g=lambda frame: frame["g"] % 8, east=np.arange(900) % 30)
+    data["north"] = np.arange(900) // 30
+    fits = gevglm.compare("y ~ s(x, k=5) + (1 | g)", data, estimators="Logit")
+    found = parts(fits, coords=["east", "north"], labels={"x": "Rain", "east": "East (km)"})
+    assert found["Smooths"][0].figure.axes[0].get_xlabel() == "s(Rain)"
+    assert found["Residuals"][0].figure.axes[0].get_xlabel() == "East (km)"
+    assert "Random effects" in found and "Fellner-Schall" in found["Methods, to adapt"][0].text
+    with pytest.raises(gevglm.DataError, match="nrth"):
+        parts(fits, coords=["east", "nrth"])
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_the_folds_average_over_the_shape_unless_told_otherwise(symmetric, tmp_path):
+    fits = gevglm.compare("y ~ x", symmetric.iloc[:700], estimators="GEV-FY")
+    texts = [
+        words(fits.report(tmp_path / "report.html", cv=2, progress=False, **keywords))
+        for keywords in ({"groups": "g"}, {"average_xi": False})
+    ]
+    assert ["averaged over ξ" in text for text in texts] == [True, False]
+    assert "2 folds by g" in texts[0]
+
+
+@pytest.mark.parametrize(
+    ("formula", "keywords", "phrase"),
+    [
+        ("y ~ x", {"prevalence": 0.01, "case_control": "prior"}, "intercept was corrected"),
+        ("y ~ x", {"prevalence": 0.01, "bias_reduction": True}, "King and Zeng's correction"),
+        ("y ~ x | g", {"bias_reduction": True}, "short panels (Fernández-Val and Weidner 2016)"),
+        ("y ~ x", {"cov_type": "jackknife", "cov_kwds": {"groups": "g"}}, "Nielsen and Webb"),
+        ("y ~ x", {"cov_type": "nonrobust", "bias_reduction": True}, "penalised profile"),
+        ("y ~ x", {"exposure": "hours"}, "exposure (hours)"),
+        ("y ~ x", {"estimators": "GEV-FY", "xi_criterion": "likelihood"}, "likelihood of the Fen"),
+    ],
+)
+def test_methods_name_each_option(symmetric, formula, keywords, phrase):
+    data = symmetric.iloc[:1000].assign(hours=1 + symmetric["g"] % 2)
     assert (
-        f"Brier score {share:.1f}% better ({-difference / error:.1f} standard" in found.reasons[0]
+        phrase in methods_of(gevglm.compare(formula, data, **{"estimators": "Logit"} | keywords))[0]
     )
-    assert f"AIC {gap:.1f} better" in found.reasons[0]
-    assert "rejects the logit link" in found.reasons[1]
-    unchecked = verdict(fits, cv=None)
-    assert unchecked.headline == "GEV-MLE does better than logit on the fitted rows."
-    assert any("No rows were held out" in reason for reason in unchecked.reasons)
-
-
-def test_a_wrong_shape_loses_to_logit():
-    steep = simulated(stats.logistic, -3, 2.5)
-    fits = gevglm.compare("y ~ x", steep, xi=1, estimators=["Logit", "GEV-MLE"])
-    assert verdict(fits).headline.startswith("Logit does better than GEV-MLE on held-out rows.")
-
-
-def test_a_rejected_logit_without_a_better_rival_is_mixed(skewed):
-    fits = gevglm.compare("y ~ x", skewed, xi=-1, estimators=["Logit", "GEV-FY"])
-    headline = verdict(fits).headline
-    assert headline.startswith("The evidence is mixed: the score test rejects the logit link")
-    assert "Logit does better than GEV-FY" in headline
-
-
-def test_a_win_with_an_impossible_outcome_is_mixed(skewed):
-    stray = skewed.assign(y=skewed["y"].mask(skewed["x"] == skewed["x"].min(), 1))
-    found = verdict(gevglm.compare("y ~ x", stray, xi=0.5, estimators=["Logit", "GEV-FY"]))
-    assert found.headline.startswith("The evidence is mixed for GEV-FY")
-    assert "probability zero" in found.headline
-    assert "log score infinite for GEV-FY; no finite GIC" in found.reasons[0]
-
-
-def test_better_terms_are_not_credited_to_the_link(symmetric):
-    gev = FenchelYoung.from_formula("y ~ x", symmetric, xi=-1).fit()
-    found = verdict(Comparison({"small": logit("y ~ z", symmetric), "large": gev}))
-    assert found.headline == "large has the best held-out Brier score, by a clear margin."
-    assert any("no logit of the same terms" in reason for reason in found.reasons)
-
-
-def test_dependent_rows_are_judged_by_gic_and_split_folds_are_flagged(symmetric):
-    options = {"cov_type": "cluster", "cov_kwds": {"groups": "g"}, "xi": -0.5}
-    fits = gevglm.compare("y ~ x", symmetric, **options)
-    validation = fits.cross_validate(2, groups=False, progress=False)._validation
-    reasons = " ".join(comparison_verdict(fits._fits, validation).reasons)
-    assert "GIC" in reasons and "AIC" not in reasons and "folds split rows" in reasons
-
-
-def test_a_fit_that_stopped_early_cannot_win(skewed):
-    stopped = MaximumLikelihood.from_formula("y ~ x", skewed, xi=0.25).fit(maxiter=1)
-    found = verdict(Comparison({"Logit": logit("y ~ x", skewed), "GEV": stopped}), cv=None)
-    assert found.headline == "There is no other fit to compare Logit with."
-    assert "Left out of this verdict, for not converging: GEV." in found.reasons
 
 
 def test_methods_say_what_was_done_and_cite_only_that(symmetric):
-    plain, references = methods(gevglm.compare("y ~ x", symmetric, xi=0)._fits, None, False)
+    plain, references = methods_of(gevglm.compare("y ~ x", symmetric, xi=0))
     assert "fixed at 0" in plain and "HC0" in plain
-    assert not re.search("weight|cluster|Firth|cross-valid|score test", plain + str(references))
+    assert not re.search(
+        "weight|cluster|Firth|cross-valid|missing term can", plain + str(references)
+    )
     options = {"cov_type": "cluster", "cov_kwds": {"groups": "g"}, "prevalence": 0.01}
     fits = gevglm.compare("y ~ x", symmetric, estimators="GEV-FY", firth=True, **options)
-    text, references = methods(fits._fits, fits.cross_validate(2, progress=False)._validation, True)
+    text, references = methods_of(fits, fits.cross_validate(2, progress=False))
     for phrase in (
         f"3,000 rows with {symmetric['y'].sum()} events",
         "population event rate of 0.01",
@@ -176,9 +202,10 @@ def probit(data):
 @pytest.mark.parametrize(
     ("make", "phrase"),
     [
-        (lambda data: gevglm.compare("y ~ 1", data), "Every link fits this model alike"),
+        (lambda data: gevglm.compare("y ~ 1", data), "is not identified"),
         (lambda data: gevglm.compare("y ~ x + C(g)", data, estimators="Logit"), "C(g)yes"),
-        (probit, "no other fit to compare Probit with"),
+        (probit, "needs fits from a formula"),
+        (lambda data: gevglm.compare("y ~ 0 + x", data, xi=0), "on different scales"),
         (without_rows, "rows are not in memory"),
         (on_dask, "rows are not in memory"),
     ],
@@ -195,7 +222,9 @@ def test_a_selection_names_its_winner_and_judges_the_link(skewed, tmp_path):
     selection = gevglm.select(formulas, skewed, xi=0.25, progress=False)
     text = words(selection.report(tmp_path / "report.html", cv=3, progress=False))
     assert "M1 (signal) with GEV-MLE ranks first of 4 candidates by AICc" in text
-    assert "M1 GEV-MLE does better than logit on held-out rows" in text
+    assert "M1 GEV-MLE has the best held-out Brier score" in text
+    verdict = gevglm.compare("y ~ x", skewed, xi=0.25).verdict()
+    assert verdict._judgement.headline in text
     assert "M2y ~ z" in text and "Hurvich" in text
 
 
@@ -214,7 +243,9 @@ def awkward(symmetric):
     frame = symmetric.iloc[:600].assign(kind=np.resize(NAMES, 600)).rename(columns={"x": "$a$"})
     results = FenchelYoung.from_formula("y ~ Q('$a$') + kind", frame, xi=0).fit()
     before = pyplot.get_fignums()
-    document = comparison_report(Comparison({"<b> & $^$": results})._fits, None, " ".join(NAMES))
+    document = comparison_report(
+        Comparison({"<b> & $^$": results})._fits, None, Request(" ".join(NAMES))
+    )
     assert pyplot.get_fignums() == before
     # One picture shows that pictures are embedded.
     extra = [part for part in document.parts if isinstance(part, Picture)][1:]
@@ -224,7 +255,7 @@ def awkward(symmetric):
 def test_html_is_self_contained_and_starts_with_the_verdict(awkward, tmp_path):
     path = awkward.save(tmp_path / "report.html")
     source = path.read_text("utf-8")
-    assert re.findall("<h2>(.*?)</h2>", source)[:2] == ["Verdict", "Data"]
+    assert re.findall("<h2>(.*?)</h2>", source)[:2] == ["Verdict", "Coefficients"]
     assert "<b>" not in source and re.findall(r'src="(.{14})', source) == ["data:image/png"]
     assert all(f"kind[T.{name}]" in words(path) for name in NAMES[:-1])
 

@@ -8,10 +8,9 @@ import pandas as pd
 
 from ..._common.errors import DataError
 from ..._effects import effects
-from ..._effects.uncertainty import with_intervals
 from ..._effects.variables import conditions, model_variables, variable_named
 from ..._inference.fit import Fit
-from ..notes import level
+from ..notes import at_level, level
 from ..tables.labels import Labeller
 from .canvas import (
     GUIDE,
@@ -70,8 +69,7 @@ def effect_frames(
     frames = {}
     for name, fit in fits.items():
         if asked is None:
-            table = effects.summary_effects(fit)[0]
-            table = with_intervals(table.assign(df=table.get("df", np.inf)), alpha)
+            table = at_level(effects.summary_effects(fit)[0], alpha)
         else:
             own = [variable for variable, names in holders.items() if name in names]
             table = effects.effects_table(fit, effects.marginal_effects(fit, own), alpha=alpha)

@@ -16,6 +16,7 @@ from ..._inference.profile import (
     shape_quantile,
 )
 from ..notes import fixed, level
+from ..procedure import by_ratio
 from .canvas import GUIDE, Style, axes, finish, literal, styled
 
 if TYPE_CHECKING:
@@ -111,7 +112,7 @@ def draw_profiles(fits: Mapping[str, Fit], ax: "Axes | None", alpha: float) -> "
     margin = 0.05 * (high - low)
     ax.set(xlim=(low - margin, high + margin), ylim=(-0.06 * top * (len(drawn) + 0.8), top))
     ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= top])
-    kinds = {"Likelihood-ratio" if fit.settings.likelihood else "Score" for _, fit, _ in drawn}
+    kinds = {"Likelihood-ratio" if by_ratio(fit) else "Score" for _, fit, _ in drawn}
     kinds |= {"Score" for _, fit, _ in drawn if is_irregular(fit)}
     statistic = f"{kinds.pop() if len(kinds) == 1 else 'Test'} statistic"
     title = f"Profile over the shape, with {level(alpha)} interval{'s' * (len(drawn) > 1)}"

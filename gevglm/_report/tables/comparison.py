@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._common.words import listing, number
 from ..._effects.effects import MOST_LEVELS_IN_SUMMARY
-from ..notes import NAMES, UNITS, level
+from ..notes import NAMES, UNITS, at_level, interval, level
 from ..writers.latex_escape import joined
 from ..writers.summary import Summary
 from ..writers.table import Section, Table
@@ -53,12 +53,12 @@ def _coefficient_rows(columns: Sequence[Column], options: Options) -> Rows:
     for place, (column, common, intervals) in enumerate(every):
         hidden = {n for terms in omitted.values() if (term := terms[place]) for n in term.names}
         own, limits = {}, column.intervals(options.digits)
-        for row, interval in zip(column.coefficients.itertuples(), limits, strict=True):
+        for row, ends in zip(column.coefficients.itertuples(), limits, strict=True):
             top, error = _pair(
                 row.estimate, row.std_err, options.starred(row.pvalue), options.digits
             )
             if row.Index not in hidden:
-                own[common[row.Index]] = top, interval if intervals else error
+                own[common[row.Index]] = top, ends if intervals else error
         pairs.append(own)
     included = [[name, *("yes" if t else "no" for t in terms)] for name, terms in omitted.items()]
     return paired_rows(pairs) + included
@@ -85,9 +85,15 @@ def _statistic_sections(columns: Sequence[Column], options: Options) -> Iterator
         yield Section([["Converged", *("yes" if c.converged else "NO" for c in columns)]])
 
 
+def _beneath(intervals: bool, options: Options) -> str:
+    if intervals:
+        return f"{level(options.alpha)} intervals in brackets"
+    return "Standard errors in parentheses"
+
+
 def _layout(columns: Sequence[Column], options: Options) -> str:
-    kinds = ["Standard errors in parentheses", f"{level(options.alpha)} intervals in brackets"]
-    return "; ".join(kinds[kind] for kind in sorted(set(_with_intervals(columns, options)))) + "."
+    kinds = sorted(set(_with_intervals(columns, options)))
+    return "; ".join(_beneath(intervals, options) for intervals in kinds) + "."
 
 
 def _cautions(columns: Sequence[Column], options: Options) -> Iterator[str]:
@@ -127,21 +133,21 @@ def effects_table(
     """Show the average marginal effects, if there are any, perhaps in percentage `points`."""
     found = [column.effects() for column in columns.values()]
     factor, digits = (100, options.digits) if points else (1, options.digits + 1)
-    pairs = [
-        {
-            row.Index: _pair(
-                factor * row.estimate, factor * row.std_err, options.starred(row.pvalue), digits
-            )
-            for row in frame.itertuples()
-        }
-        for frame, _ in found
-    ]
+
+    def pair(row: Any) -> tuple[str, str]:
+        stars = options.starred(row.pvalue)
+        top, error = _pair(factor * row.estimate, factor * row.std_err, stars, digits)
+        limits = interval(factor * row.lower, factor * row.upper, digits)
+        return top, limits if options.intervals else error
+
+    frames = (at_level(frame, options.alpha) for frame, _ in found)
+    pairs = [{row.Index: pair(row) for row in frame.itertuples()} for frame in frames]
+    estimated = any(column.lead.shape_estimated for column in columns.values())
     notes = [
         f"The change in probability{', in percentage points,' * points} per unit of a number, from "
-        "0 to 1 of an indicator, or between the values named, averaged over the rows. Standard "
-        "errors are in parentheses"
-        f"{', and allow for estimating ξ' * any(c.lead.shape_estimated for c in columns.values())}."
-        f" {options.star_note}".rstrip()
+        "0 to 1 of an indicator, or between the values named, averaged over the rows. "
+        f"{_beneath(bool(options.intervals), options)}{' allow for estimating ξ' * estimated}. "
+        f"{options.star_note}".rstrip()
     ]
     if left_out := list(dict.fromkeys(name for _, names in found for name in names)):
         notes.append(

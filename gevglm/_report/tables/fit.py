@@ -8,9 +8,11 @@ import pandas as pd
 
 from ..._common.findings import Finding
 from ..._common.words import number, p_value
+from ..._inference.criteria import has_penalised_terms
 from ..._inference.fit import Fit
-from ..._inference.profile import criterion_name, is_irregular, profile_table, shape_findings
+from ..._inference.profile import criterion_name, profile_table, shape_findings
 from ..notes import NAMES, finding_notes, fixed, interval, level, shape_cells
+from ..procedure import shape_statistic
 from ..writers.latex_escape import joined
 from ..writers.summary import Summary
 from ..writers.table import Section, Table
@@ -125,7 +127,9 @@ def _statsmodels_frame(column: Column, options: Options, names: Sequence[str]) -
 
 def profile_summary(fit: Fit, alpha: float) -> Table:
     name = criterion_name(fit)
-    label = "Weighted log-likelihood" if name == "llf" and fit.about.weighted else NAMES[name]
+    label = NAMES[name]
+    if name == "llf" and (fit.about.weighted or has_penalised_terms(fit)):
+        label = f"{'Weighted' if fit.about.weighted else 'Marginal'} log-likelihood"
     header = ["ξ", label, "Statistic", "p-value", ""]
     rows = []
     for point in profile_table(fit).iloc[:, :5].itertuples(index=False):
@@ -138,19 +142,10 @@ def profile_summary(fit: Fit, alpha: float) -> Table:
             remark = remark if point.converged else "not converged"
             cells = [fixed(point.statistic, 2), p_value(point.pvalue), remark]
             rows.append([fixed(point.xi, 3), criterion, *cells])
-    test = "the score test of the Brier criterion"
-    if fit.settings.likelihood:
-        test = "the likelihood ratio"
-        if fit.choice.dependent:
-            test += " over the design effect"
-        elif fit.design_effect != 1:
-            test += f" over the design effect, {fit.design_effect:.2f}"
-        if is_irregular(fit):
-            test += ", or the score statistic if smaller, as a row is on the end of the support"
     estimate, limits = shape_cells(fit, alpha)
     notes = [
         f"ξ = {estimate}; {level(alpha)} interval: {limits}.",
-        f"The statistic is {test}. Standard errors: {fit.choice.description}.",
+        f"The statistic is {shape_statistic(fit)}. Standard errors: {fit.choice.description}.",
         *finding_notes(shape_findings(fit, alpha)),
     ]
     return Table(f"Profile over ξ: {fit.label}", header, [Section(rows)], notes)

@@ -15,7 +15,7 @@ div.gevglm { overflow-x: auto; margin: 1.2em 0; }
 div.gevglm table.gevglm { border: 0; border-collapse: collapse; table-layout: auto; width: auto;
   margin: 0; color: inherit; font: 1em/1.3 "Times New Roman", Times, serif;
   font-variant-numeric: lining-nums tabular-nums; }
-div.gevglm table.noted { min-width: min(30em, 100%); }
+div.gevglm table.noted { min-width: min(38em, 100%); }
 div.gevglm table.gevglm caption { caption-side: top; padding: 0 0 .4em; color: inherit;
   font-weight: bold; text-align: left; }
 div.gevglm table.gevglm tr { border: 0; background: none !important; break-inside: avoid; }

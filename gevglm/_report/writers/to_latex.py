@@ -4,7 +4,7 @@ import math
 import re
 import zlib
 from collections.abc import Sequence
-from itertools import repeat
+from itertools import repeat, zip_longest
 from pathlib import Path
 
 from .cells import clean, keeps_next, signs, tidy, typeset
@@ -63,9 +63,10 @@ def render(title: str, parts: Sequence[Part], path: Path) -> dict[Path, bytes]:
     if title:
         blocks.append(rf"{{\LARGE {escape(title)}\par}}")
     files: dict[Path, bytes] = {}
-    for part in parts:
+    for part, following in zip_longest(parts, parts[1:]):
         if isinstance(part, Heading):
-            blocks.append(f"{_room(16)}\n\\section*{{{escape(part.text)}}}")
+            lines = _lines(following) + 3 if isinstance(following, Table) else 16
+            blocks.append(f"{_room(lines)}\n\\section*{{{escape(part.text)}}}")
         elif isinstance(part, Paragraph):
             text = escape(part.text)
             blocks.append(rf"{{\bfseries {text}\par}}" if part.strong else text)
@@ -138,13 +139,19 @@ def _panel(panel: Panel, first: bool, label: str | None) -> str:
     table = panel.table
     lines, specs = _frame(panel, 1.5 if span(panel.columns, 1.5) <= 34 else _GAP)
     lines.append(r"\setlength{\LTcapwidth}{\tablewidth}")
-    lines.append(_room(len(table.rows) + 7 if len(table.rows) <= 15 else 10))
+    lines.append(_room(_lines(table)))
     if not (first and table.title):  # longtable counts a table even without a caption
         lines.append(r"\addtocounter{table}{-1}")
     lines.append(rf"\begin{{longtable}}{specs}")
     return "\n".join(
         [*lines, *_head(panel, first, label), *_body(panel), r"\end{longtable}\endgroup"]
     )
+
+
+def _lines(table: Table) -> int:
+    """Return about how many lines to keep together: all of a table, if it fits on a page."""
+    lines = 1.1 * len(table.rows) + sum(1 + len(note) // 90 for note in table.notes) + 6
+    return round(lines) if lines <= 44 else 10
 
 
 def _room(lines: int) -> str:
@@ -190,7 +197,8 @@ def _body(panel: Panel) -> list[str]:
     across = (
         rf"\multicolumn{{{count}}}{{@{{}}>{{\raggedright\arraybackslash}}p{{\tablewidth}}@{{}}}}"
     )
-    airy = any(column.natural > 20 for column in columns)  # rows of several lines blur together
+    # Rows of several lines blur together.
+    airy = any(column.natural > 20 for column in columns) or not all(row[0] for row in table.rows)
     lines = []
     for place, section in enumerate(table.sections):
         if place:

@@ -1,0 +1,198 @@
+"""The sections of a report that show estimates and predictions."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from .._checks.structure import known_structure
+from .._data.sample import MemorySample
+from .._effects.effects import MOST_LEVELS_IN_SUMMARY, summary_effects
+from .._effects.variables import model_variables
+from .._inference.fit import Fit
+from .._inference.terms import random_sd
+from .._resampling.validation import Validation
+from .plots import calibration, curves, effects, ranking, residuals, terms
+from .plots.canvas import join_panels, left_out, literal, panels, private_axes
+from .plots.data import in_sample, out_of_sample
+from .plots.links import draw_links
+from .plots.profile import draw_profiles
+from .tables.column import Column, fit_columns
+from .tables.comparison import coefficient_table, effects_table
+from .tables.labels import Labeller
+from .tables.options import Options
+from .tables.resampling import validation_tables
+from .writers.document import Heading, Paragraph, Part, Picture
+
+Fits = Mapping[str, Fit]
+
+ALPHA = 0.05
+_MOST_EFFECTS, _MOST_PANELS = 18, 6
+
+
+def in_memory(fits: Fits) -> bool:
+    return all(isinstance(fit.sample, MemorySample) for fit in fits.values())
+
+
+def _named(fits: Fits, label: Labeller) -> Fits:
+    return {label(name): fit for name, fit in fits.items()}
+
+
+def _first(names: Sequence[str]) -> str:
+    return f" The first {_MOST_PANELS} of {len(names)} are shown." * (len(names) > _MOST_PANELS)
+
+
+def report_columns(fits: Fits) -> tuple[dict[str, Column], Options]:
+    """Return the columns on the log-odds scale or, where some fit has none, on the link's."""
+    long = {
+        term.name: None
+        for design in (fit.about.design for fit in fits.values())
+        for term, columns in zip(design.terms, design.term_columns, strict=True)
+        if design.ordinary[columns].sum() > MOST_LEVELS_IN_SUMMARY
+    }
+    options = Options(ALPHA, "log-odds", tuple(long), digits=2, intervals=True, findings=False)
+    try:
+        return fit_columns(fits, options), options
+    except ValueError:
+        options = replace(options, scale="link")
+        return fit_columns(fits, options), options
+
+
+def estimates(
+    columns: Mapping[str, Column], options: Options, plotted: Fits, label: Labeller
+) -> Iterator[Part]:
+    yield Heading("Coefficients")
+    yield coefficient_table(columns, options, label)
+    for table in effects_table(columns, options, points=True):
+        yield Heading("Effects")
+        yield table
+    frames = effects.effect_frames(plotted, label)
+    if rows := effects.effect_rows(frames):
+        caption = (
+            "Average effects on the probability of an event. Any slope marked per SD is multiplied "
+            "by its variable's standard deviation."
+        )
+        if len(rows) > _MOST_EFFECTS:
+            frames = {name: f[f.index.isin(rows[:_MOST_EFFECTS])] for name, f in frames.items()}
+            caption += f" The first {_MOST_EFFECTS} of {len(rows):,} are shown."
+        yield Picture(
+            effects.draw_effects(frames, private_axes(), ALPHA, left_out(plotted)), caption
+        )
+
+
+def responses(fits: Fits, label: Labeller) -> Iterator[Part]:
+    if not in_memory(fits):
+        return
+    skipped = {name for fit in fits.values() for name in summary_effects(fit)[1]}
+    # One coordinate of a surface means little without the other.
+    surfaces = (smooth.variables for smooth in terms.smooths_of(fits).values())
+    skipped |= {name for variables in surfaces if len(variables) > 1 for name in variables}
+    names = {
+        name: None
+        for fit in fits.values()
+        for name, variable in model_variables(fit).items()
+        if variable.kind == "smooth" and name not in skipped
+    }
+    if shown := list(names)[:_MOST_PANELS]:
+        every = panels(len(shown))
+        for name, ax in zip(shown, every, strict=True):
+            curves.draw_response(fits, name, None, None, label, ax, ALPHA)
+        yield Heading("Response curves")
+        yield Picture(
+            join_panels(every, "Average predicted probability"),
+            "The average risk with one variable set to each value, and pointwise 95% bands. Bars "
+            f"show where the rows are, and ticks where the events are.{_first(list(names))}",
+        )
+
+
+def smooths(fits: Fits, label: Labeller) -> Iterator[Part]:
+    known = terms.smooths_of(fits)
+    if not known or any(fit.sample is None for fit in fits.values()):
+        return
+    yield Heading("Smooths")
+    lines = [name for name, smooth in known.items() if len(smooth.variables) == 1]
+    if lines:
+        every = panels(len(lines[:_MOST_PANELS]))
+        for name, ax in zip(lines, every, strict=False):
+            terms.draw_smooth(fits, name, label, ax, ALPHA)
+            ax.set_xlabel(literal(label(name)))
+        caption = "Each smooth, with a pointwise 95% band."
+        yield Picture(join_panels(every, "Log-odds, centred"), caption + _first(lines))
+    for name in [name for name in known if name not in lines][:_MOST_PANELS]:
+        caption = f"The surface {label(name)}. Dots are rows, and grey is far from any."
+        yield Picture(terms.draw_smooth(fits, name, label, private_axes(), ALPHA), caption)
+
+
+def random_effects(fits: Fits, label: Labeller) -> Iterator[Part]:
+    if known := list(terms.random_terms_of(fits))[:_MOST_PANELS]:
+        yield Heading("Random effects")
+    for name in known:
+        if not any(random_sd(fit)["estimate"].get(name) for fit in fits.values()):
+            yield Paragraph(f"The standard deviation for {label(name)} is estimated at zero.")
+            continue
+        caption = f"The effect of each level of {label(name)}, shrunk towards zero."
+        yield Picture(terms.draw_caterpillar(fits, name, label, private_axes(), ALPHA), caption)
+
+
+def leftovers(fits: Fits, coords: Any, label: Labeller) -> Iterator[Part]:
+    if not in_memory(fits):
+        return
+    yield Heading("Residuals")
+    name, fit = next(iter(fits.items()))
+    if known_structure(fit, coords=coords).coords:
+        yield Picture(
+            residuals.draw_map(name, fit, coords, 20, 0, label, private_axes()),
+            "Where there are more events (red) or fewer (blue) than expected. If the model is "
+            "right, 19 cells in 20 lie between −2 and 2, in no pattern. Grey has no rows.",
+        )
+    yield Picture(
+        residuals.draw_normal_quantiles(_named(fits, label), 0, private_axes(), ALPHA),
+        "Randomised quantile residuals, which follow the line if the model is right. With rare "
+        "events only a gross misfit shows here; the checks under Diagnostics are sharper.",
+    )
+
+
+def predictions(fits: Fits, validation: Validation | None, label: Labeller) -> Iterator[Part]:
+    if validation is not None:
+        yield Heading("Held-out predictions")
+        yield from validation_tables(validation)
+        evidence = out_of_sample(
+            validation, fits if set(fits) & set(validation.scores.index) else None
+        )
+    else:
+        yield Heading("In-sample predictions")
+        if not in_memory(fits):
+            yield Paragraph("There are no plots of predictions, as the rows are not in memory.")
+            return
+        yield Paragraph("The fits have seen these outcomes, so the plots flatter them.")
+        evidence = in_sample(fits)
+    evidence = replace(evidence, fits={label(name): own for name, own in evidence.fits.items()})
+    yield Picture(
+        calibration.draw_calibration(evidence, private_axes(), 10, ALPHA),
+        "Observed against predicted rates, in bins. A calibrated fit follows the diagonal.",
+    )
+    yield Picture(
+        ranking.draw_precision_recall(evidence, private_axes()),
+        "Precision, the share of flagged cases that are events, as the threshold falls.",
+    )
+    yield Picture(
+        ranking.draw_separation(evidence, private_axes()),
+        "Observations in the order of their predictions. A good fit has its events at the right.",
+    )
+
+
+def link(fits: Fits, label: Labeller) -> Iterator[Part]:
+    if all(fit.is_logit for fit in fits.values()):
+        return
+    yield Heading("The link")
+    if any(fit.shape_estimated for fit in fits.values()):
+        yield Picture(
+            draw_profiles(_named(fits, label), private_axes(), ALPHA),
+            "The test statistic for each shape. An interval runs from the estimate to where the "
+            "curve crosses the cut; an arrow is an end that the search range does not reach. A "
+            "missing term moves ξ too, so only the verdict speaks against the logit.",
+        )
+    yield Picture(
+        draw_links(_named(fits, label), private_axes()),
+        "The fitted links, shifted and stretched to agree at the event rate. The logit is the "
+        "straight line, and a link matters only where it bends away from that.",
+    )
