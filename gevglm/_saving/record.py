@@ -14,6 +14,7 @@ from .._common.findings import Finding, Kind
 from .._data.response import Response
 from .._data.sample import About, Cells, MemorySample, Part
 from .._data.source import Source
+from .._fitting.verdict import Judgement
 from .._formula.design import Coding, Design, Factor, Grouping, Smooth, Term
 from .._formula.expression import Expression
 from .._inference.covariance import Recipe, Sandwich
@@ -61,6 +62,7 @@ PUBLIC = {
     "Selection": _keys("ranking=_ranking results"),
     "CrossValidation": _keys("validation=_validation"),
     "Pooled": _keys("pooling=_pooling"),
+    "Verdict": _keys("judgement=_judgement"),
     "Bootstrap": _keys(
         "draws=_draws estimates=_estimates names=_names label=_label "
         "shape_estimated=_shape_estimated designs=_designs"
@@ -148,6 +150,7 @@ _ENTRIES: dict[str, tuple[type, str]] = {
     "coefficient limits": (CoefficientLimits, "limits cut_short pvalue method"),
     "measures": (Measures, "loglike brier impossible impossible_rows outside"),
     "absorbed": (Absorbed, "rows events rows_dropped levels levels_dropped"),
+    "judgement": (Judgement, "conclusion formula headline reasons method table given made"),
     # Resampling
     "draws": (Draws, "values failures description seed findings log_odds"),
     "held out": (HeldOut, "y weight units count"),

@@ -167,7 +167,13 @@ def pooled(r, s):
     return numbers(both.get_prediction(s.new).summary_frame(), *map(ends, effects))
 
 
-OF_OTHER_FITS = {"compare": compared, "select": selected, "pool": pooled}
+def judged(r, s):
+    verdict = s.kept(others(s, gevglm.compare, s.formula()).verdict())
+    conclusion = ["logit", "missing term", "skewed"].index(verdict.conclusion)
+    return numbers([conclusion], verdict.fits.results["Logit"].predict(s.new))
+
+
+OF_OTHER_FITS = {"compare": compared, "select": selected, "pool": pooled, "verdict": judged}
 QUESTIONS = OF_THE_MODEL | OF_COEFFICIENTS | OF_ROWS | OF_DRAWS
 
 

@@ -158,6 +158,8 @@ def later_cases(data):
     yield "evaluation", fit(data[:100], xi=0).evaluate(data[100:])
     imputed = [fit(data.assign(x=data.x + step * data["shift"]), "y ~ x") for step in (-1, 1)]
     yield "pooled", gevglm.pool(imputed)
+    bent = data.assign(y=data.y | (data.x < -1.2))
+    yield "verdict", gevglm.compare("y ~ x", bent, estimators=["Logit", "GEV-FY"], xi=0).verdict()
 
 
 def all_cases(data):
@@ -193,6 +195,8 @@ def numbers(thing, data):
         parts = [thing.xi]
     elif isinstance(thing, gevglm.Bootstrap):
         parts = [thing.conf_int()]
+    elif isinstance(thing, gevglm.Verdict):
+        parts = [thing.fits.results["Logit"].predict(data.head())]
     else:
         parts = [thing.coefficients().estimate, thing.predict(data.head())]
     return np.concatenate([np.asarray(part, dtype=float).ravel() for part in parts]).tolist()
