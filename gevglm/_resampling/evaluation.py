@@ -80,6 +80,8 @@ def _weights(
 
 
 def _units(fit: Fit, groups: Any, source: Source, usable: Array) -> Array | None:
+    if groups is None and fit.choice.recipe.kind == "quasi":
+        return np.arange(len(source))  # overdispersed trials depend on each other
     if groups is None and fit.choice.recipe.kind in ("cluster", "jackknife"):
         names = np.ravel(fit.choice.keywords.get("groups", [])).tolist()
         groups = names[0] if len(names) == 1 and names[0] in source.frame.columns else None

@@ -22,6 +22,7 @@ def split(panel):
         ("I(y > 0) ~ x + kind", {"offset": "effort", "xi": 0}),
         ("y ~ x", {"exposure": "size", "sample_weights": "copies", "xi": 0}),
         ("hits + I(trials - hits) ~ x", {"xi": 0}),
+        ("hits + I(trials - hits) ~ x", {"cov_type": "quasi", "xi": 0}),
         ("I(hits / trials) ~ x", {"var_weights": "trials", "freq_weights": "copies", "xi": 0}),
         ("y ~ x", {"cov_type": "jackknife", "cov_kwds": {"groups": "group"}, "xi": 0}),
     ],
