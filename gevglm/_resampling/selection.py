@@ -156,6 +156,7 @@ def select(
     names = estimator_names(DEFAULT_ESTIMATORS if estimators is None else estimators)
     candidates = crossed(models, names, xi, reflect, options)
     _check_criterion(criterion, candidates, scheme)
+    findings += options.idle(names, xi, reflect)
     fits, reasons = fit_candidates(candidates, options, n_jobs, progress)
     findings += [_NO_FIT(label=label, reason=reason) for label, reason in reasons.items()]
     findings += merged({label: fit.findings for label, fit in fits.items()})

@@ -45,8 +45,9 @@ def test_arguments_without_effect_are_named(panel):
         with pytest.raises(ValueError, match=f"{name} needs"):
             fits.cross_validate(**{name: 1})
     assert "No fit estimates" in str(fits.cross_validate(2, average_xi=True))
-    with pytest.warns(GevglmWarning, match="seed= has no effect"):
-        gevglm.select("y ~ x", panel, estimators="Logit", seed=4)
+    for name in ("seed", "xi"):
+        with pytest.warns(GevglmWarning, match=f"{name}= has no effect"):
+            gevglm.select("y ~ x", panel, estimators="Logit", **{name: 1})
     with pytest.raises(ValueError, match="average_xi would shape"):
         gevglm.select("y ~ x", panel, average_xi=True)
 

@@ -1,5 +1,7 @@
 """The tables of a bootstrap, a cross-validation and a selection."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
@@ -42,7 +44,22 @@ def bootstrap_table(
 
 
 def _score_cell(name: str, value: float) -> str:
-    return number(value, 5) if name in ("brier", "log_score") else fixed(value, 3)
+    return number(value, 5) if name == "brier" else fixed(value, 4 if name == "log_score" else 3)
+
+
+def _paired_rows(validation: Validation) -> Iterator[list[str]]:
+    """Give each score the decimals that show two digits of its largest standard error."""
+    errors = validation.differences["std_err"]
+    largest = errors[np.isfinite(errors) & (errors > 0)].groupby(level="score").max()
+    digits = (1 - np.floor(np.log10(largest))).reindex(PAIRED_SCORES, fill_value=4).clip(3, 9)
+    for fit, baseline in validation.baselines.items():
+        own = validation.differences.loc[fit].assign(digits=digits.astype(int))
+        yield [fit, baseline, *map(fixed, own["difference"], own["digits"])]
+        yield [
+            "",
+            "",
+            *(text and f"({text})" for text in map(fixed, own["std_err"], own["digits"])),
+        ]
 
 
 def validation_tables(validation: Validation) -> list[Table]:
@@ -61,15 +78,12 @@ def validation_tables(validation: Validation) -> list[Table]:
     ]
     title = "Scores on new rows" if validation.new_rows else "Cross-validated scores"
     tables = [Table(title, ["", *(_SHORT[name] for name in scores)], [Section(rows)], notes)]
-    paired = []
-    for fit, baseline in validation.baselines.items():
-        own = validation.differences.loc[fit]
-        errors = ["" if np.isnan(error) else f"({number(error, 5)})" for error in own["std_err"]]
-        paired += [[fit, baseline, *(number(v, 5) for v in own["difference"])], ["", "", *errors]]
-    if paired:
+    if validation.baselines:
         header = ["", "against", *(_SHORT[name] for name in PAIRED_SCORES)]
         note = "Standard errors, in parentheses, are of the held-out rows, given the fitted models."
-        tables.append(Table("Paired differences", header, [Section(paired)], [note]))
+        tables.append(
+            Table("Paired differences", header, [Section(list(_paired_rows(validation)))], [note])
+        )
     return tables
 
 
