@@ -163,8 +163,7 @@ class Selection(Printable, Validatable, Saveable):
         """
         check_can_report(path)
         ranking = self._ranking
-        no_folds = groups is None and coords is None and not keywords
-        if ranking.validation is not None and no_folds and cv == 10:
+        if ranking.validation is not None and not (Scheme(cv, groups, coords).given or keywords):
             cv = CrossValidation(ranking.validation)
         leaders = self if isinstance(cv, CrossValidation) else _Leaders(ranking)
         validation = validation_for_report(leaders, cv, groups, coords, keywords)
