@@ -200,16 +200,3 @@ def cubic(distinct: Array, k: int, cyclic: bool) -> State:
     penalty = np.sum([n * spline(at, 2).T @ (widths * spline(at, 2)) for n, at in nodes], axis=0)
     form = _standard_form(values, penalty, free, np.ones(k))
     return {"knots": knots[:, None], "values": values @ form.curved + free @ form.straight}
-
-
-def smooth_columns(
-    *variables: Array, k: int | None = None, count: Array | None = None
-) -> tuple[Array, Array]:
-    """Return the basis of ``s(*variables, k=k)``, and a mask of its penalised columns.
-
-    Raises ValueError, with the reason, if the values are too few or too unevenly spread.
-    """
-    call = SmoothBasis(*variables, k=k)
-    call.count = count
-    columns = call.apply(call.learn(Moments.of(call.x), lambda function: function(call)))
-    return columns, np.arange(columns.shape[1]) < columns.shape[1] - len(variables)

@@ -156,9 +156,8 @@ def is_elementwise(code: str, names: dict[str, Any], functions: list[str]) -> bo
         name = _callee(node)
         if isinstance(node.func, ast.Name):
             return name in functions or isinstance(names.get(name), np.ufunc)
-        return (name in _ELEMENTWISE and not node.keywords) or isinstance(
-            vars(np).get(name), np.ufunc
-        )
+        usual = name in _ELEMENTWISE and not node.keywords
+        return usual or isinstance(vars(np).get(name), np.ufunc)
 
     return all(map(known, ast.walk(tree_of(code))))
 
@@ -184,9 +183,8 @@ def check_operators(code: str) -> None:
     tree, raw = tree_of(code), code.encode()
     for test in (node for node in ast.walk(tree) if isinstance(node, ast.Compare)):
         for side in test.left, *test.comparators:
-            bracketed = raw[: side.col_offset].rstrip().endswith(b"(") and raw[
-                side.end_col_offset :
-            ].lstrip().startswith(b")")
+            before, after = raw[: side.col_offset].rstrip(), raw[side.end_col_offset :].lstrip()
+            bracketed = before.endswith(b"(") and after.startswith(b")")
             if isinstance(getattr(side, "op", None), ast.BitAnd | ast.BitOr) and not bracketed:
                 raise DataError(
                     f"In {code}, Python takes {ast.unparse(side)} before the comparison. Put each "

@@ -44,9 +44,8 @@ class DaskFrames:
         # Assigning a column changes a Dask frame in place, but not its copies.
         self.partitions, self.reader = Partitions(data.copy(), columns), reader
         used = {name: 0 for e in reader.expressions.values() for name in e.categories}
-        if unknown := [
-            name for name in used if data.dtypes[name] != "category" or not data[name].cat.known
-        ]:
+        known = [name for name in used if data.dtypes[name] == "category" and data[name].cat.known]
+        if unknown := [name for name in used if name not in known]:
             frame = header(data).frame.assign(**self._categories(unknown))
             expressions = {code: e.with_categories(frame) for code, e in reader.expressions.items()}
             self.reader = replace(reader, expressions=expressions)

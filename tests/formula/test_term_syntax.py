@@ -13,7 +13,6 @@ from gevglm import DataError, all_subsets
 from gevglm._data.new_rows import new_rows_in_parts, read_new_rows, read_response_of
 from gevglm._data.read import read_samples, with_formula
 from gevglm._data.weights import Extras
-from gevglm._formula.smooths import smooth_columns
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -151,12 +150,6 @@ def test_the_callers_s_wins(frame):
     assert not sample.about.design.smooths
     assert_allclose(sample.part.x[:, 1], frame.x**2)
     assert read("y ~ s(s, k=k)", frame.assign(s=frame.x), {"s": 1, "k": 5}).part.x.shape[1] == 5
-
-
-def test_a_basis_from_bare_columns(frame):
-    columns, penalised = smooth_columns(frame.x.to_numpy(), k=6)
-    assert_allclose(columns, read("y ~ 0 + s(x, k=6)", frame).part.x)
-    assert penalised.tolist() == [True] * 4 + [False]
 
 
 @pytest.mark.parametrize(
