@@ -22,21 +22,27 @@ __all__ = [  # noqa: F405
     "GevglmWarning",
     "HypothesisTest",
     "Influence",
+    "Latex",
     "Margins",
     "MaximumLikelihood",
+    "Pooled",
     "Prediction",
     "Profile",
     "Results",
     "Selection",
     "SeparationError",
     "Summary",
+    "TableResults",
     "Threshold",
+    "Verdict",
     "all_subsets",
     "compare",
     "datasets",
     "load",
     "plots",
+    "pool",
     "select",
+    "table",
     "time_since_event",
 ]
 
@@ -45,7 +51,7 @@ def __getattr__(name: str) -> Any:
     # Importing on first use lets parallel workers load the core without statsmodels and pandas.
     if name in ("datasets", "plots"):
         return import_module(f"{__name__}.{name}")
-    if not name.startswith("_") or name == "_restore":
+    if name in __all__ or name == "_restore":
         return getattr(import_module(f"{__name__}._api.public"), name)
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)

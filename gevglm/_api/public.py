@@ -1,6 +1,6 @@
 """Everything that ``gevglm`` exports."""
 
-# ruff: noqa: F401, F403
+# ruff: noqa: F401
 
 from .._common.alerts import ConvergenceWarning
 from .._common.errors import DataError, GevglmWarning, SeparationError
@@ -12,14 +12,14 @@ from .._links.fy_loss import FenchelYoungLoss
 from .._report.writers.summary import Summary
 from .._resampling.held_out import Threshold
 from .._saving.files import _restore, load
-from .checks import *
+from .checks import Diagnosis, Influence, Verdict
 from .compare import compare
 from .comparison import Comparison
 from .models import FenchelYoung, MaximumLikelihood
 from .outputs import Margins, Prediction
-from .pooling import *
+from .pooling import Pooled, pool
 from .profile import Profile
 from .resampling import Bootstrap, CrossValidation
 from .results import Results
 from .selection import Selection, select
-from .tables import *
+from .tables import Latex, TableResults, table

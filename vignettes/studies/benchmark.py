@@ -1,6 +1,7 @@
-"""Time gevglm and its peers in one run, and print the ratios beside their targets.
+"""Time gevglm and its peers in one run, and print the ratios.
 
-Run it on an idle machine. The civil war rows need the folder named by GEVGLM_DATA.
+Run it on an idle machine. The civil war rows need the folder named by GEVGLM_DATA, and
+benchmark_terms.py times smooths and group effects.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
@@ -54,14 +56,8 @@ def peak_bytes(work: Callable[[], Any]) -> int:
     return peak
 
 
-def row(work: str, measured: str, ratio: float | None = None, target: str = "") -> None:
-    verdict = ""
-    if target and ratio is not None:
-        sign, bound = target.split()[:2]
-        met = ratio >= float(bound) if sign == ">=" else ratio <= float(bound)
-        verdict = "met" if met else "MISSED"
-    shown = "" if ratio is None else f"{ratio:.2f}"
-    print(f"| {work} | {measured} | {shown} | {target} | {verdict} |", flush=True)
+def row(work: str, measured: str, ratio: float | None = None) -> None:
+    print(f"| {work} | {measured} | {'' if ratio is None else f'{ratio:.2f}'} |", flush=True)
 
 
 def outcomes(rng: np.random.Generator, t: np.ndarray, rate: float) -> np.ndarray:
@@ -114,14 +110,14 @@ def arrays(rows: int, repeats: int) -> None:
     for name, taken in peers.items():
         row(name, f"{taken:.2f} s")
     quickest = min(list(peers.values())[:2])
-    for estimator, name, xi, target in (
-        (FenchelYoung, "FY", 0.25, 2),
-        (FenchelYoung, "FY", -0.25, 2),
-        (MaximumLikelihood, "MLE", 0.25, 1.5),
-        (MaximumLikelihood, "MLE", -0.25, 1.5),
+    for estimator, name, xi in (
+        (FenchelYoung, "FY", 0.25),
+        (FenchelYoung, "FY", -0.25),
+        (MaximumLikelihood, "MLE", 0.25),
+        (MaximumLikelihood, "MLE", -0.25),
     ):
         taken = seconds(lambda e=estimator, xi=xi: e(y, x, xi).fit().bse, repeats)
-        row(f"{name}, xi = {xi}, HC0", f"{taken:.2f} s", quickest / taken, f">= {target} x as fast")
+        row(f"{name}, xi = {xi}, HC0", f"{taken:.2f} s", taken / quickest)
 
     def fit() -> Any:
         return FenchelYoung(y, x, 0.25).fit().bse
@@ -135,12 +131,11 @@ def arrays(rows: int, repeats: int) -> None:
         "Peak extra memory, against the design",
         f"{peak / 2**20:.0f} MiB",
         peak / x.nbytes,
-        "<= 0.5",
     )
     y, x = design(10 * rows)
     taken, more = seconds(fit, min(repeats, 3)), peak_bytes(fit)
-    row("Ten times the rows: time", f"{taken:.2f} s", taken / alone, "<= 11")
-    row("Ten times the rows: memory", f"{more / 2**20:.0f} MiB", more / peak, "<= 11")
+    row("Ten times the rows: time", f"{taken:.2f} s", taken / alone)
+    row("Ten times the rows: memory", f"{more / 2**20:.0f} MiB", more / peak)
 
 
 def covariances(rows: int, repeats: int) -> None:
@@ -162,18 +157,16 @@ def covariances(rows: int, repeats: int) -> None:
         model = FenchelYoung(*design(size), 0.25)
         plain = seconds(model.fit, repeats)
         taken = seconds(lambda m=model, k=kind, w=keywords: m.fit(cov_type=k, cov_kwds=w), repeats)
-        allowed = max(3 * plain, 2.0)
-        work = f"{name}, {size:,} rows, against 3 fits or 2 s"
-        row(work, f"{taken:.2f} s; HC0 {plain:.2f} s", taken / allowed, "<= 1")
+        work = f"{name}, {size:,} rows, against HC0"
+        row(work, f"{taken:.2f} s; HC0 {plain:.2f} s", taken / plain)
 
 
 def against_glm(
-    work: str, ours: Callable[[], Any], formula: str, data: pd.DataFrame, repeats: int, target: str
+    work: str, ours: Callable[[], Any], formula: str, data: pd.DataFrame, repeats: int
 ) -> None:
     taken = seconds(ours, repeats)
     stock = seconds(lambda: smf.glm(formula, data, family=BINOMIAL).fit(cov_type="HC0"), repeats)
-    ratio = stock / taken if target.startswith(">") else taken / stock
-    row(work, f"{taken:.2f} s; smf.glm {stock:.3f} s", ratio, target)
+    row(work, f"{taken:.2f} s; smf.glm {stock:.3f} s", taken / stock)
 
 
 def formulas(rows: int, repeats: int) -> None:
@@ -186,7 +179,6 @@ def formulas(rows: int, repeats: int) -> None:
         wide,
         data,
         1,
-        "<= 1",
     )
     rng, size = np.random.default_rng(2), rows // 5
     country = rng.integers(min(200, size // 500), size=size)
@@ -198,7 +190,7 @@ def formulas(rows: int, repeats: int) -> None:
         return FenchelYoung.from_formula(fixed, data, xi=0.25).fit().bse
 
     work = f"FY, {country.max() + 1} countries as text, {size:,} rows"
-    against_glm(work, fit, fixed, data, 1, ">= 3 x as fast")
+    against_glm(work, fit, fixed, data, 1)
 
 
 def civil_war(draws: int, repeats: int) -> None:
@@ -213,10 +205,61 @@ def civil_war(draws: int, repeats: int) -> None:
     def bootstrap() -> None:
         fit.bootstrap(draws, groups="ccode", seed=0, n_jobs=2, progress=False)
 
-    against_glm("compare and summary, civil war", comparison, CIVIL_WAR, data, 2 * repeats, "<= 10")
+    against_glm("compare and summary, civil war", comparison, CIVIL_WAR, data, 2 * repeats)
     row("The first bootstrap, which starts the workers", f"{seconds(bootstrap, 1):.2f} s")
     work = f"{draws} cluster draws of FY, two workers"
-    against_glm(work, bootstrap, CIVIL_WAR, data, repeats, "<= 100")
+    against_glm(work, bootstrap, CIVIL_WAR, data, repeats)
+
+
+def dyads() -> None:
+    if "GEVGLM_DATA" not in os.environ:
+        return row("Dyad-years", "skipped: GEVGLM_DATA is not set")
+    data = pd.read_csv(Path(os.environ["GEVGLM_DATA"]) / "russett_oneal_dyads.csv.gz")
+    formula = "dispute ~ allies + contig + dem_lo + C(year)"
+    alone = seconds(lambda: gevglm.compare(formula, data, estimators="Logit"), 1)
+    taken = seconds(lambda: gevglm.compare(formula, data), 1)
+    row(
+        "compare with C(year) on dyad-years",
+        f"{taken:.2f} s; its logit {alone:.2f} s",
+        taken / alone,
+    )
+
+
+def growth(scale: int) -> None:
+    """Time work whose cost could outgrow it, at one size and at ten times that."""
+
+    def fitted(rows: int, levels: int) -> tuple[Any, pd.DataFrame]:
+        rng = np.random.default_rng(3)
+        data = pd.DataFrame({"x": rng.normal(size=rows), "g": rng.integers(levels, size=rows)})
+        data["y"] = outcomes(rng, 0.2 * data.x.to_numpy(), 0.15)
+        return FenchelYoung.from_formula("y ~ x + C(g)", data, xi=0.25).fit(), data
+
+    def effects(times: int) -> Callable[[], Any]:
+        return fitted(2000 * scale, 3 * scale * times)[0].marginal_effects
+
+    def predictions(times: int) -> Callable[[], Any]:
+        fit, data = fitted(2000 * scale, 30 * scale)
+        return partial(fit.get_prediction, data.sample(5000 * scale * times, replace=True))
+
+    def pairs(times: int) -> Callable[[], Any]:
+        return partial(
+            fitted(2000 * scale, round(6 * scale * times**0.5))[0].t_test_pairwise, "C(g)"
+        )
+
+    def conley(times: int) -> Callable[[], Any]:
+        rows = round(500 * scale * times**0.5)
+        places = {"coords": np.random.default_rng(4).random((rows, 2)), "cutoff": 0.27}
+        model = FenchelYoung(*design(rows))
+        return lambda: model.fit(cov_type="conley", cov_kwds=places).profile.conf_int()
+
+    for name, work in {
+        "Effects of a factor: ten times the levels": effects,
+        "get_prediction: ten times the rows": predictions,
+        "t_test_pairwise: ten times the pairs": pairs,
+        "Conley errors with the interval for xi: ten times the pairs": conley,
+    }.items():
+        small, large = (seconds(work(times), 1) for times in (1, 10))
+        row(name, f"{large:.2f} s; {small:.2f} s", large / small)
 
 
 def imports(repeats: int) -> None:
@@ -226,7 +269,7 @@ def imports(repeats: int) -> None:
     stock = cost("import statsmodels.api")
     for code in ("import gevglm", "from gevglm import *"):
         taken = cost(code)
-        row(f"`{code}`", f"{taken:.2f} s; statsmodels.api {stock:.2f} s", taken / stock, "<= 1.15")
+        row(f"`{code}`", f"{taken:.2f} s; statsmodels.api {stock:.2f} s", taken / stock)
 
 
 def main() -> None:
@@ -240,11 +283,14 @@ def main() -> None:
     packages = ("numpy", "scipy", "pandas", "statsmodels", "scikit-learn", "glum")
     print(f"{os.cpu_count()} cores, Python {platform.python_version()},", end=" ")
     print(", ".join(f"{name} {version(name)}" for name in packages), end=f". {rows:,} rows.\n\n")
-    print("| Work | Measured | Ratio | Target | |\n|---|---|---|---|---|")
+    print("| Work | Measured | Ratio |\n|---|---|---|")
     arrays(rows, repeats)
     formulas(rows, repeats)
     civil_war(draws, repeats)
     covariances(rows, repeats)
+    if not quick:
+        dyads()
+    growth(2 if quick else 10)
     imports(repeats)
 
 

@@ -1,0 +1,108 @@
+"""Time fits with smooths and group effects beside their peers' logits, in one run.
+
+Run it on an idle machine. It skips pyfixest if that is not installed, and mgcv and lme4 if there
+is no Rscript on the PATH.
+"""
+
+import argparse
+import shutil
+import subprocess
+import tempfile
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from benchmark import outcomes, peak_bytes, row, seconds
+
+import gevglm
+from gevglm import FenchelYoung
+
+NUMBERS = "a + b + c + d + e"
+CLUSTERED = {"cov_type": "cluster", "cov_kwds": {"groups": "g"}}
+
+
+def panel(rows: int, levels: int) -> pd.DataFrame:
+    """Return five numbers, factors of `levels` and of 50 levels, and 4% events."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(rows, 5)), columns=list("abcde"))
+    data["g"], data["h"] = rng.integers(levels, size=rows), rng.integers(50, size=rows)
+    t = 0.15 * data.a + 0.1 * data.b + 0.15 * np.sin(2 * data.c)
+    t += rng.normal(0, 0.15, levels)[data.g] + rng.normal(0, 0.1, 50)[data.h]
+    return data.assign(y=outcomes(rng, t.to_numpy(), 0.04))
+
+
+def in_r(package: str, call: str, data: pd.DataFrame, repeats: int) -> float | None:
+    """Return the median time of a call on the data `d`, without R's start or its reading."""
+    if not shutil.which("Rscript"):
+        return None
+    script = (
+        f"suppressMessages(library({package})); d <- read.csv('d.csv', stringsAsFactors = TRUE); "
+        f"cat(median(replicate({repeats}, system.time({call})[['elapsed']])))"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        data.to_csv(Path(folder, "d.csv"), index=False)
+        done = subprocess.run(["Rscript", "-e", script], cwd=folder, capture_output=True, text=True)
+    return float(done.stdout) if done.returncode == 0 else None
+
+
+def beside(work: str, taken: float, peer: str, theirs: float | None) -> None:
+    if theirs is None:
+        return row(work, f"{taken:.2f} s; {peer} skipped")
+    row(work, f"{taken:.2f} s; {peer} {theirs:.2f} s", taken / theirs)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--quick", action="store_true", help="small sizes, whose ratios mean little"
+    )
+    quick = parser.parse_args().quick
+    rows, repeats = (5000, 1) if quick else (100_000, 5)
+    warnings.simplefilter("ignore")
+    data, absorbed = panel(rows, rows // 100), f"y ~ {NUMBERS} | g + h"
+
+    def ours(formula: str, **options: object) -> float:
+        return seconds(
+            lambda: FenchelYoung.from_formula(formula, data, xi=0.25).fit(**options), repeats
+        )
+
+    print("| Work | Measured | Ratio |\n|---|---|---|")
+    theirs = None
+    if find_spec("pyfixest"):
+        from pyfixest import feglm
+
+        theirs = seconds(lambda: feglm(absorbed, data, family="logit", vcov={"CRV1": "g"}), 5)
+    taken = ours(absorbed, **CLUSTERED)
+    beside("Two absorbed factors, cluster errors", taken, "pyfixest `feglm`", theirs)
+    smooths = "y ~ s(a) + s(b) + s(c) + d + e"
+    theirs = in_r("mgcv", f"bam({smooths}, binomial, d, discrete = TRUE)", data, repeats)
+    beside("Three smooths", ours(smooths), "mgcv `bam`, discrete", theirs)
+    mixed = f"y ~ {NUMBERS} + (1 | g) + (1 | h)"
+    theirs = in_r("lme4", f"glmer({mixed}, d, binomial, nAGQ = 0)", data, 1)
+    beside("Two random intercepts", ours(mixed), "lme4 `glmer`, `nAGQ = 0`", theirs)
+    if quick:
+        return
+    dummies = FenchelYoung.from_formula
+    slow = seconds(
+        lambda: dummies(f"y ~ {NUMBERS} + C(g) + C(h)", data, xi=0.25).fit(**CLUSTERED), 1
+    )
+    beside("The same factors as dummies", slow, "absorbed", taken)
+    portal, curves = gevglm.datasets.load_portal(), "deer_mouse ~ s(year) + s(kangaroo_rats)"
+    taken = seconds(lambda: gevglm.compare(f"{curves} + (1 | plot)", portal), 1)
+    plots = "transform(d, plot = factor(plot))"
+    call = f"gam({curves} + s(plot, bs = 're'), binomial, {plots}, method = 'REML')"
+    beside(
+        "compare with smooths and plots, on the rodents",
+        taken,
+        "mgcv `gam`",
+        in_r("mgcv", call, portal, 1),
+    )
+    data = panel(10 * rows, rows)
+    peak = peak_bytes(lambda: FenchelYoung.from_formula(absorbed, data, xi=0.25).fit(**CLUSTERED))
+    row("Peak extra memory: 1,000,000 rows, 100,000 and 50 levels", f"{peak / 2**20:.0f} MiB")
+
+
+if __name__ == "__main__":
+    main()

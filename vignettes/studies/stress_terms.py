@@ -1,0 +1,112 @@
+"""Stress the fits of smooths and group effects on small, awkward problems.
+
+It writes results/stress_terms.md; --quick runs a slice. It exits with status 1 if a fit crashes,
+or is wrong without saying so.
+"""
+
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import gevglm
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+from page import Page
+
+SEED, PROBLEMS = 7, 400
+FORMULAS = (
+    "y ~ x | a",
+    "y ~ x | a + b",
+    "y ~ x + s(w, k=6)",
+    "y ~ x + (1 | a)",
+    "y ~ x + (1 | a) + (1 | b) + (0 + x | b)",
+    "y ~ x + s(w, k=5) + (1 | a) | b",
+)
+RIGHT, SAID = "Converged, and passes its check", "Refused, or reported as not converged"
+SILENT, CRASH = "Fails its check, with no warning", "Crash"
+WARNED = "Fails its check, with some other warning"
+
+
+def problem(number: int) -> tuple[pd.DataFrame, float]:
+    rng = np.random.default_rng([SEED, number])
+    events = 15 * 20 ** rng.random()
+    rows = int(min(events * 4 * 8 ** rng.random(), 2500))
+    levels = int(rng.integers(3, max(4, rows // 8)))
+    a, b = rng.choice(levels, rows, p=rng.dirichlet(np.ones(levels))), rng.integers(5, size=rows)
+    x = rng.standard_t(3, rows) if number % 5 == 0 else rng.normal(size=rows)
+    w = rng.lognormal(size=rows) if number % 4 == 0 else rng.random(rows)
+    score = 0.6 * x + rng.choice([0, 1]) * np.sin(5 * w) + rng.logistic(size=rows)
+    score += rng.choice([0, 0.5, 2]) * rng.normal(size=levels)[a]
+    y = 1 * (score > np.quantile(score, 1 - events / rows))
+    data = pd.DataFrame({"y": y, "x": x * 10.0 ** rng.integers(-3, 4), "w": w, "a": a, "b": b})
+    return data, rng.integers(-6, 7) / 4
+
+
+def passes(fit: gevglm.Results, formula: str, data: pd.DataFrame) -> bool:
+    """Judge a fit by its predictions and by a simpler fit, with no code from its solver."""
+    if not np.isfinite(fit.coefficients().to_numpy()).all():
+        return False
+    model, convex = type(fit.model), isinstance(fit.model, gevglm.FenchelYoung)
+    residuals = data.y - fit.fittedvalues
+    if convex and not len(fit.random_sd):
+        sums = [residuals @ data.x / data.x.std(), residuals.sum()]
+        sums += [residuals.groupby(data[name]).sum().abs().max() for name in fit.fixed_effects]
+        return bool(np.abs(sums).max() < 1e-5)
+    if not len(fit.random_sd) and not len(fit.smooths):
+        dummies = formula.replace("| a", "+ C(a)").replace("+ b", "+ C(b)")
+        return bool(fit.llf > model.from_formula(dummies, data, xi=fit.xi).fit().llf - 1e-3)
+    simpler = model.from_formula("y ~ x", data, xi=fit.xi).fit()
+    if convex:
+        return bool(fit.brier < 1.02 * simpler.brier)
+    return bool(stats.bernoulli.logpmf(data.y, fit.fittedvalues).sum() > simpler.llf - 0.5)
+
+
+def outcome(model: type, formula: str, data: pd.DataFrame, xi: float) -> str:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            fit = model.from_formula(formula, data, xi=xi).fit()
+            warned = bool(caught)
+            if not fit.converged:
+                return SAID
+            return RIGHT if passes(fit, formula, data) else WARNED if warned else SILENT
+        except gevglm.DataError:
+            return SAID
+        except Exception:
+            return CRASH
+
+
+def main() -> int:
+    page, found = Page(__file__), []
+    problems = len(FORMULAS) if page.quick else PROBLEMS
+    for number in range(problems):
+        (data, xi), formula = problem(number), FORMULAS[number % len(FORMULAS)]
+        for model in (gevglm.FenchelYoung, gevglm.MaximumLikelihood):
+            found.append((outcome(model, formula, data, xi), model.__name__))
+            if found[-1][0] != RIGHT:
+                print(number, formula, xi, *found[-1], sep="; ", file=sys.stderr)
+    counts = pd.crosstab(*map(list, zip(*found, strict=True)), rownames=["Outcome"])
+    counts = counts.reindex([RIGHT, SAID, WARNED, SILENT, CRASH], fill_value=0)
+    page.text(f"""
+        # Stress study of smooths and group effects
+
+        {problems} simulated problems (seed {SEED}) with 15 to 300 events, uneven groups, and a
+        fixed ξ from -1.5 to 1.5 that is wrong for them. They cycle through one and two absorbed
+        factors, a smooth, one and three random terms, and all kinds together.
+
+        Every fit must have a finite table. Without random terms, a Fenchel-Young fit must solve its
+        unpenalised equations to 1e-5. A likelihood fit with absorbed effects alone must reach the
+        log-likelihood of dummies, whose solver tries many starts. The rest have a weaker check:
+        they must fit about as well as `y ~ x`, or better.
+    """)
+    page.table(counts.astype(str))
+    page.save()
+    return int(counts.loc[[SILENT, CRASH]].to_numpy().any())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
