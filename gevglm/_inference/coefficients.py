@@ -151,9 +151,8 @@ def _log_odds_limits(fit: Fit, alpha: float) -> CoefficientLimits:
     low, high = shape_interval(fit, alpha)
     rate = rows.totals.event_weight / rows.totals.weight
     if fit.settings.has_effort:  # the curve is that of one unit of effort
-        (total,) = rows.sum(
-            lambda b: (b.weighted(fit.distribution.cdf(b.predictor(fit.beta))).sum(),)
-        )
+        link, beta = fit.distribution, fit.beta
+        (total,) = rows.sum(lambda block: (block.weighted(link.cdf(block.predictor(beta))).sum(),))
         rate = total / rows.totals.weight
 
     def given(found: Estimate, covariance: Array) -> tuple[Array, Array]:
@@ -207,6 +206,9 @@ def table_limits(fit: Fit, scale: str, alpha: float) -> CoefficientLimits:
     values, errors, df = given_shape(fit, scale)
     if fit.shape_estimated:
         found = profile_limits(fit, alpha) if scale == "link" else _log_odds_limits(fit, alpha)
+        if found.pvalue is None and fit.sample is not None:  # an older file, with its rows
+            del fit.known["profile limits", alpha]
+            found = profile_limits(fit, alpha)
         return replace(found, pvalue=values * np.nan) if found.pvalue is None else found
     if (
         _tables_use_likelihood(fit)

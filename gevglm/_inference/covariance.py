@@ -22,7 +22,7 @@ from .._solver.problem import Problem, Profiled
 from .._solver.separation import Separation
 from .._tuning.shape_equation import ShapeInfluence
 from .covariance_kinds import COVARIANCES, Covariance, Dependence
-from .jackknife import jackknife
+from .dependence import jackknife
 
 #: A dependent variance below this share of the independent one has cancelled out.
 _CANCELLED = 0.05

@@ -27,7 +27,7 @@ from .._tuning.shape_equation import shape_influence
 from .._tuning.shape_search import ShapeSearch
 from .covariance import Recipe, Sandwich, effective_units, sandwich, shape_variances
 from .covariance_choice import CovarianceChoice
-from .jackknife import effective_clusters
+from .dependence import effective_clusters
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -149,6 +149,12 @@ class Fit:
     def label(self) -> str:
         """The estimator's short name, as in "GEV-FY"."""
         link = self.distribution.name
+        if (
+            self.is_logit
+            and self.settings.bias_reduction
+            and (self.settings.weights_vary or self.settings.groups)
+        ):
+            return "Bias-reduced logit"  # by another adjustment than Firth's
         if self.is_logit:
             return "Firth logit" if self.settings.bias_reduction else "Logit"
         link = link if "(" in link else link[0].upper() + link[1:]

@@ -8,6 +8,7 @@ likelihood's standard errors have where a row meets the end of the support.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -108,8 +109,6 @@ def _knots(low: float, best: float, high: float, grid: list[float]) -> list[floa
 
 def trace(fit: Fit, quantity: Quantity, alpha: float = 0.05, horizon: float = _HORIZON) -> Trace:
     """Follow a quantity through the interval for the shape, and on until S passes `horizon`."""
-    from scipy.interpolate import CubicSpline, PchipInterpolator
-
     test, grid = profile_test(fit), shape_grid(fit.settings.xi_bounds)
     interval, critical = shape_interval(fit, alpha), fit.quantile(alpha, shape_df(fit)) ** 2
     low, high = np.clip(interval, *fit.settings.xi_bounds).tolist()
@@ -117,46 +116,52 @@ def trace(fit: Fit, quantity: Quantity, alpha: float = 0.05, horizon: float = _H
     shapes = _knots(low, best, high, grid)
     shapes += test.outwards(low - _APART, high + _APART, horizon) if test else []
 
-    def point(xi: float) -> tuple[float, list[float], Array, Array]:
+    def point(xi: float) -> tuple[float, Array, Array, Array]:
         # On the edge of the range the score statistic is not zero; do not let that narrow us.
         own = [test.entry_level(xi), test.statistic(xi) - test.statistic(best)] if test else [0, 0]
+        roots = np.sqrt(np.clip(np.nan_to_num(own, nan=critical), 0, 1e6)) * np.sign(xi - best)
         found, covariance = refit(fit, xi)
-        if not found.solution.converged:
-            found = fit.estimate  # only for its sizes, as the covariance is NaN
-        return xi, own, *quantity(found, covariance)
+        # A failed fit has no covariance, and is left out for that.
+        return xi, roots, *quantity(found if found.solution.converged else fit.estimate, covariance)
 
-    knots, own, estimate, error = map(
-        np.array, zip(*fit.rows.each(point, sorted(shapes)), strict=True)
-    )
-    roots = (
-        np.sqrt(np.clip(np.nan_to_num(own, nan=critical), 0, 1e6)) * np.sign(knots - best)[:, None]
-    )
-    inside, missing = (low <= knots) & (knots <= high), ~np.isfinite(estimate / error)
-    # A shape whose fit failed says nothing, so its neighbours stand in for it.
-    failed = missing.all(axis=1) & (~missing[inside]).any()
-    inside &= ~failed
-    low, high = knots[inside][[0, -1]]
-    open_ends = np.isinf(interval) | ([low, high] != np.clip(interval, *fit.settings.xi_bounds))
-    unknown = missing[inside].any(axis=0)
-    estimate[:, unknown], error[:, unknown] = 0.0, 1.0
-    sound = ~missing[:, ~unknown].any(axis=1) & ~failed
+    points = zip(*fit.rows.each(point, sorted(shapes)), strict=True)
+    return _joined(*map(np.array, points), interval, (low, high), critical)  # type: ignore[call-arg]
 
-    def joined(
-        spline: Callable[..., Callable[..., Array]], used: Array, values: Array, mesh: Array
-    ) -> Array:
+
+def _joined(
+    knots: Array,
+    roots: Array,
+    estimate: Array,
+    error: Array,
+    interval: tuple[float, float],
+    ends: tuple[float, float],
+    critical: float,
+) -> Trace:
+    """Interpolate between shapes; one without a fit or a variance gives way to its neighbours."""
+    from scipy.interpolate import CubicSpline, PchipInterpolator
+
+    def through(spline: Any, used: Array, values: Array, mesh: Array) -> Array:
         return spline(knots[used], values[used])(mesh) if used.sum() > 1 else values[used]
 
+    known, inside = np.isfinite(estimate / error), (ends[0] <= knots) & (knots <= ends[1])
+    unknown = ~known[inside].any(axis=0)
+    sound = known.any(axis=1) | unknown.all()
+    inside &= sound
+    estimate[:, unknown], error[:, unknown] = 0.0, 1.0
+    for j in np.flatnonzero(~unknown & ~known[sound].all(axis=0)):
+        error[:, j] = np.interp(knots, knots[known[:, j]], error[known[:, j], j])
+    low, high = knots[inside][[0, -1]]
     mesh = np.linspace(low, high, 601)
-    near = joined(PchipInterpolator, inside, np.column_stack([roots, error]), mesh)
-    centre, spread = joined(CubicSpline, inside, estimate, mesh), near[:, 2:]
-    steps, ends = np.linspace(0, 1, 150)[1:] ** 2, knots[sound][[0, -1]]
-    mesh = np.r_[low + steps * (ends[0] - low), high + steps * (ends[1] - high)]
-    beyond = mesh[(mesh < low) | (mesh > high)]
-    far = joined(PchipInterpolator, sound, np.column_stack([roots, estimate / error]), beyond)
+    near = through(PchipInterpolator, inside, np.column_stack([roots, error]), mesh)
+    centre, spread = through(CubicSpline, inside, estimate, mesh), near[:, 2:]
+    steps, (first, last) = np.linspace(0, 1, 150)[1:] ** 2, knots[sound][[0, -1]]
+    mesh = np.r_[low + steps * (first - low), high + steps * (last - high)]
+    values = np.nan_to_num(np.column_stack([roots, estimate / error]))
+    far = through(PchipInterpolator, sound, values, mesh[(mesh < low) | (mesh > high)])
     # Exactly the shapes of the interval enter at its level, so tests and limits agree.
-    entry = np.r_[
-        np.minimum(near[:, 0] ** 2, critical), np.maximum(far[:, 0] ** 2, critical * 1.000001)
-    ]
+    within = np.minimum(near[:, 0] ** 2, critical)
+    entry = np.r_[within, np.maximum(far[:, 0] ** 2, critical * 1.000001)]
     statistic, z = np.r_[near[:, 1], far[:, 1]] ** 2, np.r_[centre / spread, far[:, 2:]]
     centre[:, unknown] = z[:, unknown] = np.nan
+    open_ends = np.isinf(interval) | np.not_equal((low, high), ends)
     return Trace(entry[:, None], statistic[:, None], z, centre, spread, open_ends)

@@ -45,7 +45,7 @@ def restrictions(fit: Fit, hypotheses: Any) -> tuple[Array, Array]:
         raise DataError(f"There is no estimate of {listing(np.array(names)[lost])} to test.")
     matrix = np.zeros((len(coefs), len(ordinary)))
     matrix[:, ordinary] = coefs
-    return matrix, constants
+    return matrix, constants.ravel()
 
 
 def contrasts(fit: Fit, matrix: Array, cov_p: Any = None) -> Array:

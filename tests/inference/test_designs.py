@@ -14,7 +14,7 @@ from statsmodels.tools.numdiff import approx_fprime
 
 from by_definition import DATA, X, Y, both, cdf, close, covariance, fit, multiplier, scores
 from gevglm import DataError, FenchelYoung, MaximumLikelihood
-from gevglm._inference import jackknife, nearby
+from gevglm._inference import dependence, nearby
 
 pytestmark = pytest.mark.filterwarnings("ignore::gevglm.GevglmWarning")
 
@@ -67,7 +67,7 @@ def test_the_jackknife_is_near_that_of_real_refits():
 
 
 def test_several_ways_combine_by_inclusion_and_exclusion_in_any_number_of_passes(monkeypatch):
-    monkeypatch.setattr(jackknife, "_NUMBERS_AT_ONCE", 500)
+    monkeypatch.setattr(dependence, "_NUMBERS_AT_ONCE", 500)
     results = jackknifed(FenchelYoung, groups=["few", "a"])
     ways = [["few"], ["a"], ["few", "a"]]
     one, other, joint = (moves(FenchelYoung, results, clusters(*way)) for way in ways)
@@ -230,3 +230,27 @@ def test_pairwise_tests_match_statsmodels_in_little_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 7140**2 / 20
+
+
+@pytest.mark.parametrize(
+    ("xi", "cov_type", "keywords"),
+    [
+        (0.0, "jackknife", {"groups": "unit"}),
+        (0.0, "dyadic-jackknife", {"groups": ["a", "b"]}),
+        (0.0, "cluster", {"strata": "time", "groups": "a"}),
+        (0.0, "cluster", {"strata": "time"}),
+        (0.0, "quasi", {}),
+    ],
+)
+def test_partitions_give_the_same_table(xi, cov_type, keywords):
+    parts = pytest.importorskip("dask.dataframe").from_pandas(DATA, npartitions=2)
+    options = {"cov_type": cov_type, "cov_kwds": keywords}
+    tables = (fit(FenchelYoung, xi, data=d, **options).coefficients("odds") for d in (parts, DATA))
+    close(*(table.drop(columns="pvalue") for table in tables), 1e-4)
+
+
+def test_several_hypotheses_with_constants_match_statsmodels():
+    ours = fit(MaximumLikelihood, given={"link": "logit"})
+    theirs, text = smf.logit("y ~ x + d", DATA).fit(disp=0, cov_type="HC0"), "x = 1, d - x = -0.5"
+    close(ours.t_test(text).summary_frame(), theirs.t_test(text).summary_frame(), 1e-5)
+    close(ours.wald_test(text).pvalue, theirs.wald_test(text, scalar=True).pvalue, 1e-5)
