@@ -133,7 +133,7 @@ class Neighbours(Dependence):
             request.findings.append(NARROW_CUTOFF(unit=unit))
         elif (count := len(points) ** 2 / neighbours.pairs) < _ENOUGH_STRETCHES:
             request.findings.append(FEW_STRETCHES(count=round(count), stretches="regions"))
-        within, axes = f"{cutoff:,g}{' km' * spherical}", names_of(keys)
+        within, axes = f"{cutoff:,g} {'km' if spherical else 'coordinate units'}", names_of(keys)
         if spherical and not read_places(keys, None)[1]:
             axes = f"latitude {keys[0][0]} and longitude {keys[1][0]}"
         return neighbours, cells, f"Conley in {axes}, {kernel.title()} kernel to {within}"
