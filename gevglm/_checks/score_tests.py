@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .._common.arrays import Array, gram, group_sums, scale_rows, unit_diagonal
+from .._common.arrays import Array, gram, group_sums, quadratic_forms, scale_rows, unit_diagonal
 from .._inference.fit import Fit
 from .._links.exposure import exposed
 from .._solver.blocks import Block, MemoryRows
@@ -269,5 +269,19 @@ def pattern_test(
         variance = _at_least(variance, observed)
     elif block.importance is not None:
         variance = _at_least(variance, gram(scores, block.count))
-    total, sizes = residuals.score(orthogonal), np.linalg.eigvalsh(variance)
-    return upper_tail(total @ total - sizes.sum(), 2 * (sizes**2).sum(), 8 * (sizes**3).sum())
+    total = residuals.score(orthogonal)
+    return upper_tail(total @ total - np.trace(variance), *_cumulants(residuals, columns, variance))
+
+
+def _cumulants(residuals: Residuals, columns: Array, variance: Array) -> tuple[float, float]:
+    """Return the variance and third cumulant of |Z'r|², with the leading terms for few events.
+
+    A rare event's residual has cumulants that grow by a constant factor, as a Poisson count's do.
+    """
+    sizes, lengths = np.linalg.eigvalsh(variance), np.einsum("ij,ij->i", columns, columns)
+    growth = np.where(residuals.variance > 0, residuals.third / residuals.variance, 0.0)
+    third = residuals.block.counted(residuals.third) * lengths
+    fourth, skew = third * growth, third @ columns
+    normal = 2 * (sizes**2).sum(), 8 * (sizes**3).sum()
+    few = 12 * fourth @ quadratic_forms(columns, variance) + fourth @ (growth * lengths) ** 2
+    return normal[0] + fourth @ lengths, normal[1] + 6 * skew @ skew + few

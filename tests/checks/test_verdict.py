@@ -12,13 +12,8 @@ from scipy.special import expit
 import gevglm
 from gevglm import DataError
 from gevglm._checks.terms import curve_term, rewritten
-from gevglm._fitting.verdict import judge
 
 TWO = ["Logit", "GEV-FY"]
-
-
-def verdict_of(fits, **given):
-    return gevglm.Verdict(judge(fits._fits, **given))
 
 
 def draw(truth, rows=2500):
@@ -37,7 +32,7 @@ def draw(truth, rows=2500):
 
 def test_a_true_logit_keeps_its_formula_and_fits():
     fits = gevglm.compare("y ~ x + z + d", draw("logit"), estimators=TWO)
-    verdict = verdict_of(fits, groups="site")
+    verdict = fits.verdict(groups="site")
     assert (verdict.conclusion, verdict.formula) == ("logit", "y ~ x + z + d")
     pd.testing.assert_frame_equal(verdict.fits.params, fits.params)
     assert all(words in " ".join(str(verdict).split()) for words in ("(1 | site)", "interaction"))
@@ -47,7 +42,7 @@ def test_a_curve_that_fools_the_plain_test_is_a_missing_term():
     data = draw("curve")
     fits = gevglm.compare("y ~ x + z + d", data, estimators=TWO, xi=0)
     assert fits.results["Logit"].logit_test().pvalue < 0.01
-    verdict = pickle.loads(pickle.dumps(verdict_of(fits)))
+    verdict = pickle.loads(pickle.dumps(fits.verdict()))
     assert (verdict.conclusion, verdict.formula) == ("missing term", "y ~ z + d + s(x)")
     typed = gevglm.compare(verdict.formula, data, estimators=TWO, xi=0)
     assert_allclose(verdict.fits.params, typed.params, rtol=1e-6)
@@ -58,18 +53,18 @@ def test_groups_are_taken_from_the_covariance_or_given_as_values():
     data = draw("groups")
     data.loc[::9, "z"] = np.nan
     errors = {"cov_type": "jackknife", "cov_kwds": {"groups": "site"}}
-    verdict = verdict_of(gevglm.compare("y ~ x + z + d", data, estimators="Logit", **errors))
+    verdict = gevglm.compare("y ~ x + z + d", data, estimators="Logit", **errors).verdict()
     assert (verdict.conclusion, verdict.formula) == ("missing term", "y ~ x + z + d + (1 | site)")
     assert verdict.fits.results["Logit"].cov_type == "jackknife"
     plain = gevglm.compare("y ~ x + z + d", data.drop(columns="site"), estimators="Logit")
-    other = verdict_of(plain, groups=data.site.to_numpy())
+    other = plain.verdict(groups=data.site.to_numpy())
     assert other.formula.endswith("(1 | groups)")
     assert_allclose(other.fits.params, verdict.fits.params, rtol=1e-6)
 
 
 @pytest.mark.parametrize("options", [{"estimators": "Logit"}, {"estimators": TWO, "xi": 0.5}])
 def test_a_true_gev_is_skewed(options):
-    verdict = verdict_of(gevglm.compare("y ~ x + z + d", draw("gev"), **options))
+    verdict = gevglm.compare("y ~ x + z + d", draw("gev"), **options).verdict()
     assert (verdict.conclusion, verdict.formula) == ("skewed", "y ~ x + z + d")
     text = " ".join(str(verdict).split())
     assert all(words in text for words in ("ξ", "risks differ", "effects differ", "Not ruled out"))
@@ -79,7 +74,7 @@ def test_a_case_control_sample_gets_curves_but_no_random_term():
     data = draw("curve", 6000)
     sample = data[(data.y == 1) | (data.index % 4 == 0)]
     fits = gevglm.compare("y ~ x + z", sample, estimators="Logit", prevalence=data.y.mean())
-    verdict = verdict_of(fits, groups="site")
+    verdict = fits.verdict(groups="site")
     assert (verdict.conclusion, verdict.formula) == ("missing term", "y ~ z + s(x)")
     assert "(1 | site) could not be tried" in " ".join(str(verdict).split())
 
@@ -87,7 +82,7 @@ def test_a_case_control_sample_gets_curves_but_no_random_term():
 def test_the_rodents_skew_is_a_missing_curve(portal):
     terms = "plot_type + kangaroo_rats + poly(year, 2) + season_sin + season_cos"
     fits = gevglm.compare(f"deer_mouse ~ {terms}", portal, estimators="Logit")
-    verdict = verdict_of(fits)
+    verdict = fits.verdict()
     assert verdict.conclusion == "missing term" and "s(year, k=20)" in verdict.formula
 
 
@@ -97,10 +92,10 @@ def test_what_has_no_verdict_is_refused_with_the_reason():
     one, other = (gevglm.compare(f, data, xi=0).results["Logit"] for f in ("y ~ x", "y ~ z"))
     for results, reason in (([matrix], "from a formula"), ([one, other], "one formula")):
         with pytest.raises(DataError, match=reason):
-            verdict_of(gevglm.Comparison(results))
+            gevglm.Comparison(results).verdict()
     one.remove_data()
     with pytest.raises(DataError, match="removed"):
-        verdict_of(gevglm.Comparison([one]))
+        gevglm.Comparison([one]).verdict()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,105 @@
+"""The verdict on every real outcome at hand; writes results/verdict_outcomes.md."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import gevglm
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from page import Page
+
+RODENTS = "plot_type + kangaroo_rats + poly(year, 2) + season_sin + season_cos"
+TREES = "ddeg + precyy + slope + calc + topo + bcc"
+WARS = "warl + gdpenl + lpopl1 + lmtnest + ncontig + Oil + nwstate + instab + polity2l"
+COUPS = "couprisk + wealth + milreg + rwar + instab + regconf + samerica + camerica"
+DYADS = "allies + lcaprat + contig + dem_lo + logdist + major"
+CONFLICTS = "major + contig + power + maxdem + mindem + years"
+EELS = "SegSumT + USNative + DSDist + DSMaxSlope + USSlope + Method"
+CONLEY = {"cov_type": "conley", "cov_kwds": {"coords": ["x", "y"], "cutoff": 20_000}}
+
+
+def by(groups: str) -> dict[str, Any]:
+    return {"cov_type": "jackknife", "cov_kwds": {"groups": groups}}
+
+
+#: A name, the file, the formula ("" for the event on every other column) and further keywords.
+FILES: list[tuple[str, str, str, dict[str, Any]]] = [
+    *(
+        (f"Swiss tree {tree}", "swiss_trees.csv.gz", f"{tree} ~ {TREES}", CONLEY)
+        for tree in ("swi01", "swi02", "swi05", "swi17", "swi23")
+    ),
+    ("Eels", "anguilla.csv", f"Angaus ~ {EELS}", {}),
+    ("Civil wars", "fearon_laitin.csv.gz", f"onset ~ {WARS} + ethfrac + relfrac", by("ccode")),
+    ("Coups", "belkin_schofer_coups.csv", f"coup ~ {COUPS}", by("countryid")),
+    ("Disputes", "russett_oneal_dyads.csv.gz", f"dispute ~ {DYADS}", by("dyad")),
+    ("Conflicts", "king_zeng_mid.csv", f"conflict ~ {CONFLICTS}", {"prevalence": 1042 / 303772}),
+    ("Beetles", "bliss_beetles.csv", "killed + I(n - killed) ~ logdose", {"reflect": True}),
+    *(
+        (f"UCI {name}", f"uci/{name}.csv", "", {})
+        for name in ("car", "ecoli", "glass", "haberman", "yeast")
+    ),
+    ("UCI nursery", "uci/nursery.csv.gz", "", {}),
+]
+
+
+def outcomes(page: Page) -> Iterator[tuple[str, pd.DataFrame, str, dict[str, Any]]]:
+    portal = gevglm.datasets.load_portal()
+    for species in portal.columns[portal.columns.get_loc("deer_mouse") :]:
+        yield species.replace("_", " ").capitalize(), portal, f"{species} ~ {RODENTS}", by("plot")
+    for name, file, formula, keywords in FILES:
+        if path := page.data(file):
+            data = pd.read_csv(path)
+            if "statea" in data:
+                data["dyad"] = 1000 * data["statea"] + data["stateb"]
+            others = " + ".join(data.columns.drop("event", errors="ignore"))
+            yield name, data, formula or f"event ~ {others}", keywords
+
+
+def row(name: str, data: pd.DataFrame, formula: str, keywords: dict[str, Any]) -> dict[str, str]:
+    try:
+        fits = gevglm.compare(formula, data, estimators=["Logit", "GEV-MLE"], **keywords)
+        verdict = fits.verdict()
+    except gevglm.DataError as error:
+        return {"Outcome": name, "Verdict": "none", "Terms kept": str(error).partition(". ")[0]}
+    table = verdict.summary().tables[0].to_frame().set_index("")
+    test, gain = table.loc["Test of the logit link"], table.loc["GEV's gain in AIC"]
+    skewed = verdict.conclusion == "skewed"
+    return {
+        "Outcome": name,
+        "Events": f"{fits.fit_statistics.loc['events', 'Logit']:,.0f}",
+        "GEV's gain, as given": gain["As given"],
+        "Test, as given": test["As given"],
+        "Test, with terms": test["With all added terms"],
+        "GEV's gain, with terms": gain["With all added terms"].replace("not fitted", ""),
+        "Verdict": verdict.conclusion,
+        "ξ": f"{verdict.fits.results['GEV-MLE'].xi:.2f}" if skewed else "",
+        "Terms kept": ", ".join(f"`{term}`" for term in table.index[table["Kept"] == "yes"]),
+    }
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", gevglm.GevglmWarning)
+    page = Page(__file__)
+    rows = []
+    for outcome in outcomes(page):
+        rows.append(row(*outcome))
+        print(*rows[-1].values(), sep=" | ", flush=True)
+        if page.quick:
+            break
+    page.text("""
+        # The verdict on real outcomes
+
+        Each row starts from a formula of straight lines (for the rodents, with a quadratic in
+        year), which the script lists with its covariance. Plots, countries and dyads are the
+        groups, and the trees have coordinates. The test is the score test of the logit link, and
+        the gain is GEV-MLE's over the logit, in AIC. With the added terms the GEV is fitted only
+        if the test rejects, and its gain is a lower bound. No allowance is made for judging many
+        outcomes.
+    """)
+    page.table(pd.DataFrame(rows).fillna(""))
+    page.save()
