@@ -136,8 +136,9 @@ page.text(f"""
     or {FEW * runs.RATE:.0f} events. Each setting has {SAMPLES} seeded samples, which all the
     estimators share.
 
-    GEV-MLE and GEV-FY estimate ξ, and all fits use gevglm's defaults. Coefficients have a different
-    scale under each link, so we measure what can be compared:
+    GEV-MLE and GEV-FY estimate ξ, the latter with `xi_criterion="likelihood"`; all else is
+    gevglm's default. Every fit has the right terms. We measure risks and effects, which mean the
+    same under every link:
 
     | Quantity | Is | Unit |
     |---|---|---|
@@ -276,13 +277,19 @@ page.text(f"""
 
     1. **Read the warnings first.** On the same samples, a stray value did more harm than any
        wrong link, and it can pass for evidence of a positive shape.
-    2. **With a few dozen events, use the logit.** The shape is too poorly estimated to help.
-    3. **For an average effect, the logit is usually enough.** Report the GEV's as a check.
-    4. **For probabilities, above all high ones, and with hundreds of events, try the GEV.**
-       `gevglm.compare` fits all three; keep the GEV if `cross_validate` or `logit_test` favours it.
-    5. **With that many events, estimate ξ unless you know it.** A positive shape is not right just
-       because events are rare.
-    6. **Take GEV-MLE** for the most precision when you trust the link, and for AIC.
+    2. **Get the terms right before the link.** Here the formula was true. In real data a GEV often
+       only stands in for a missing curve or group effect, which `diagnose()` names; see
+       [the verdict on real outcomes](studies/results/verdict_outcomes.md).
+    3. **With a few dozen events, use the logit.** The shape is too poorly estimated to help.
+    4. **For an average effect, the logit is usually enough.** Report the GEV's as a check, with
+       coefficients on the log-odds scale.
+    5. **For probabilities, above all high ones, and with hundreds of events, try the GEV.**
+       `gevglm.compare` fits all three. Keep the GEV if `verdict()` says "skewed" and
+       `cross_validate(average_xi=True)` does not speak against it. Neither `logit_test` alone nor
+       an interval for ξ that excludes −1 is enough.
+    6. **With that many events, estimate ξ unless you know it**, and for GEV-FY do so with
+       `xi_criterion="likelihood"`. A positive shape is not right just because events are rare.
+    7. **Take GEV-MLE** for the most precision when you trust the link, and for AIC.
        **Take GEV-FY** for a single optimum, or when the shape is fixed and may be wrong. If the two
        disagree, look for extreme rows.
 

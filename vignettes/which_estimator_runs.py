@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import optimize, stats
-from statsmodels.genmod.families.links import Logit
 
 import gevglm
 
@@ -59,7 +58,7 @@ def coefficients(distribution: Any) -> tuple[float, float]:
 def estimators(shape: float | None) -> dict[str, tuple[Any, dict[str, Any]]]:
     fixed = {"xi": GUESS if shape is None else shape}
     return {
-        "Logit": (gevglm.MaximumLikelihood, {"link": Logit()}),
+        "Logit": (gevglm.MaximumLikelihood, {"link": "logit"}),
         "GEV-MLE": (gevglm.MaximumLikelihood, {}),
         "GEV-FY": (gevglm.FenchelYoung, {}),
         "fixed MLE": (gevglm.MaximumLikelihood, fixed),
@@ -67,11 +66,11 @@ def estimators(shape: float | None) -> dict[str, tuple[Any, dict[str, Any]]]:
     }
 
 
-def measure(model: Any, clean: pd.DataFrame, p: np.ndarray) -> dict[str, Any]:
+def measure(model: Any, options: Any, clean: pd.DataFrame, p: np.ndarray) -> dict[str, Any]:
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", gevglm.GevglmWarning)
         try:
-            results = model.fit()
+            results = model.fit(**options)
         except gevglm.DataError:
             return {"converged": False}
         effect = results.marginal_effects("x").iloc[0]
@@ -114,5 +113,7 @@ def simulate(scenario: Scenario, samples: int) -> pd.DataFrame:
             data.loc[random.choice(np.flatnonzero(data["y"] == 0)), "x"] = STRAY
         for name, (estimator, keywords) in estimators(shape).items():
             model = estimator.from_formula("y ~ x + d", data, **keywords)
-            records.append({"sample": sample, "estimator": name, **measure(model, clean, p)})
+            options = {"xi_criterion": "likelihood"} if name == "GEV-FY" else {}
+            found = measure(model, options, clean, p)
+            records.append({"sample": sample, "estimator": name, **found})
     return pd.DataFrame(records).assign(**truths)
