@@ -11,12 +11,12 @@ page = Page(__file__)
 EQUIVALENTS = [
     (
         "Logit",
-        "`MaximumLikelihood.from_formula(f, d, link=Logit())`",
+        '`MaximumLikelihood.from_formula(f, d, link="logit")`',
         "`glm(f, binomial, d)`",
         "`logit y x`",
     ),
-    ("Probit", "`link=Probit()`", '`binomial("probit")`', "`probit y x`"),
-    ("Complementary log-log", "`xi=0, reflect=True`", '`binomial("cloglog")`', "`cloglog y x`"),
+    ("Probit", '`link="probit"`', '`binomial("probit")`', "`probit y x`"),
+    ("Complementary log-log", '`link="cloglog"`', '`binomial("cloglog")`', "`cloglog y x`"),
     ("Log-log", "`xi=0`", "cloglog of `1 - y`, negated", "`glm y x, f(binomial) link(loglog)`"),
     ("GEV at a fixed shape", "`xi=-0.25`", "`bgeva(f, d, tau = -0.25)`", ""),
     ("GEV, shape estimated", "the default", "", ""),
@@ -30,6 +30,15 @@ EQUIVALENTS = [
         '`vcovCL(m, ~g, type = "HC1")`',
         "`vce(cluster g)`",
     ),
+    ("Few or uneven clusters", '`cov_type="jackknife"`, with `groups`', "", "`logitjack` (add-on)"),
+    ("Overdispersed counts", '`cov_type="quasi"`', "`glm(f, quasibinomial, d)`", "`scale(x2)`"),
+    ("Odds ratios", '`res.summary(scale="odds")`', "`exp(coef(m))`", "`logit y x, or`"),
+    (
+        "Profile likelihood limits",
+        '`conf_int(method="profile")`, with `"nonrobust"`',
+        "`confint(m)`",
+        "",
+    ),
     (
         "Bias reduction",
         "`fit(bias_reduction=True)`",
@@ -42,14 +51,55 @@ EQUIVALENTS = [
         'Zelig\'s `relogit`, `tau = 0.01, case.control = "weighting"`',
         "`relogit y x, wc(0.01)` (add-on)",
     ),
+    (
+        "Prior correction",
+        '`prevalence=0.01, case_control="prior"`',
+        '`relogit`, `case.control = "prior"`',
+        "`relogit y x, pc(0.01)` (add-on)",
+    ),
     ("Repeated rows", '`freq_weights="w"`', "", "`[fweight=w]`"),
     ("Sampling weights", '`sample_weights="w"`', "`survey::svyglm`", "`[pweight=w]`"),
     ("Counts", '`"s + f ~ x"`', "`cbind(s, f) ~ x`", "`glm s x, f(binomial n)`"),
     ("Offset", '`offset="o"`', "`offset(o)`", "`offset(o)`"),
+    ("Effort", '`exposure="e"`', "`offset(log(e))`, under cloglog only", ""),
     ("Factor", "`C(g)`", "`factor(g)`", "`i.g`"),
     ("Square", "`I(x**2)`", "`I(x^2)`", "`c.x#c.x`"),
     ("Probabilities", "`res.predict(new)`", '`predict(m, new, "response")`', "`predict p`"),
     ("Average effects", "`res.marginal_effects()`", "`avg_slopes(m)`", "`margins, dydx(*)`"),
+    (
+        "Second differences",
+        '`res.first_difference({"x": (0, 1)}, by="g", contrast=True)`',
+        "",
+        "`margins r.x#r.g`",
+    ),
+]
+# Package, its spelling, ours.
+PACKAGES = [
+    ("mgcv", "`gam(y ~ s(x, k = 20), binomial)`", "`y ~ s(x, k=20)`"),
+    (
+        "mgcv",
+        '`s(month, bs = "cc")`, `knots = list(month = c(0.5, 12.5))`',
+        "`s(month, bs='cc', period=(0.5, 12.5))`",
+    ),
+    ("mgcv", "`g + s(x, by = g)`, `s(east, north)`", "`g + s(x, by=g)`, `s(east, north)`"),
+    ("mgcv", "`summary(m)$s.table`, `plot(m)`", "`res.smooths`, `plots.smooth(res)`"),
+    ("lme4", "`glmer(y ~ x + (1 | site/plot), family = binomial)`", "`y ~ x + (1 | site/plot)`"),
+    ("lme4", "`(x || site)`", "`(x || site)`"),
+    ("lme4", "`VarCorr(m)`, `ranef(m)`", "`res.random_sd`, `res.random_effects`"),
+    ("lme4", "`predict(m, re.form = NA)`", '`res.predict(which="linear", random=False)`'),
+    ("fixest", "`feglm(y ~ x | unit + year, d, binomial)`", "`y ~ x | unit + year`"),
+    ("fixest", "`cluster = ~unit`", '`cov_type="cluster", cov_kwds={"groups": "unit"}`'),
+    ("fixest", "`fixef(m)`, `etable(m1, m2)`", "`res.fixed_effects`, `gevglm.table([res1, res2])`"),
+    (
+        "mice",
+        "`pool(with(imputed, glm(f, binomial)))`",
+        "`gevglm.pool(fits)`, with a fit for each frame",
+    ),
+    (
+        "survey",
+        "`svydesign(~psu, strata = ~s, weights = ~w)`, `svyglm`",
+        '`sample_weights="w"`, `cov_type="survey", cov_kwds={"groups": "psu", "strata": "s"}`',
+    ),
 ]
 SIGNS = [
     ("scipy", "`genextreme(c)`", "`GEVLink(-c)`: **the sign flips**"),
@@ -69,14 +119,14 @@ page.text("""
 
     ## Equivalents
 
-    `Logit` and `Probit` are from `sm.families.links`. In R, `vcovHC` and `vcovCL` are from
-    sandwich, `brglmFit` from brglm2 and `avg_slopes` from marginaleffects. An empty cell means that
-    we list no counterpart.
+    In R, `vcovHC` and `vcovCL` are from sandwich, `brglmFit` from brglm2 and `avg_slopes` from
+    marginaleffects. An empty cell means that we list no counterpart.
 """)
 page.table(pd.DataFrame(EQUIVALENTS, columns=["Task", "gevglm", "R", "Stata"]))
 page.text("""
-    The test suite compares gevglm with stored fits from R's `glm`, sandwich and brglm2. The other
-    R packages and Stata were not run: those cells give the nearest command and promise no digits.
+    The test suite compares gevglm with stored fits from R's `glm`, sandwich, brglm2, mgcv, lme4,
+    survey and mice. The other R packages and Stata were not run: those cells give the nearest
+    command and promise no digits.
 
     Where the numbers differ:
 
@@ -89,13 +139,49 @@ page.text("""
     - **Small-sample factors.** With G clusters, n rows and k coefficients, the covariance carries
       G/(G − 1) · (n − 1)/(n − k). For a `glm`, `vcovCL` leaves out the second factor unless given
       `type = "HC1"`. Expect differences of that size from Stata too.
-    - **`relogit` also corrects for bias** by default, by King and Zeng's formula. `prevalence=`
-      only weights. There is no prior correction of the intercept, as it holds for the logit alone.
+    - **`relogit` also corrects for bias** by default, by King and Zeng's formula. Here add
+      `bias_reduction=True`. Prior correction holds for the logit alone, and other links refuse it.
     - **Grouped rows** count as their single trials. The log-likelihood lacks the binomial
       coefficients, which shifts every AIC alike, and `df_resid` counts trials.
     - **`get_margeff(method="eydx", dummy=True)`** gives the log ratio of the two average risks,
       where statsmodels averages the rows' log ratios.
     - **Separated terms get NaN** and a warning, where `glm` gives a large finite number.
+
+    ## From mgcv, lme4, fixest, mice and survey
+
+    These work for the logit and for both GEV estimators, and the terms mix in one formula.
+""")
+page.table(pd.DataFrame(PACKAGES, columns=["Package", "There", "In gevglm"]))
+with page.code():
+    import numpy as np
+
+    import gevglm
+    from gevglm import MaximumLikelihood
+
+    portal = gevglm.datasets.load_portal()
+    mixed = MaximumLikelihood.from_formula(
+        "woodrat ~ kangaroo_rats + s(year) + (1 | plot)", portal, link="logit"
+    ).fit()
+    print(mixed.smooths.round(2), mixed.random_sd.round(2), sep="\n")
+
+    typical = 1 / (1 + np.exp(-mixed.predict(which="linear", random=False)))
+    averaged = mixed.predict(random=False)
+    assert typical.mean() < averaged.mean()
+    print(f"Mean risk: {typical.mean():.3f} at an effect of 0, {averaged.mean():.3f} over plots")
+page.text("""
+    Where they differ:
+
+    - **`random=False` averages over the groups.** lme4's `re.form = NA` sets their effects to zero,
+      which understates a rare risk, as above. Average effects and response curves average too.
+    - **Random slopes are independent** of the intercepts. `(x | site)` is refused.
+    - **Smoothness is chosen by Fellner and Schall's update**, which is close to mgcv's
+      `method = "REML"` and not to its default. `params` holds no coefficient of a smooth.
+    - **Units without events leave the fit**, as in fixest, but stay in averages, at a risk of 0.
+    - **Clusters are never implied.** Absorbing a factor does not change the covariance.
+    - **Fits with different ξ pool on the log-odds scale**, and in effects and predictions. gevglm
+      does not impute: bring the frames from mice, or from statsmodels' `MICEData`.
+
+    [Smooths and group effects](../docs/terms.md) has the methods.
 
     ## Signs
 
@@ -105,13 +191,11 @@ page.text("""
 page.table(pd.DataFrame(SIGNS, columns=["Tool", "Its form", "In gevglm"]))
 
 with page.code():
-    import numpy as np
     import statsmodels.api as sm
     import statsmodels.formula.api as smf
     from scipy import stats
 
-    import gevglm
-    from gevglm import GEVLink, MaximumLikelihood
+    from gevglm import GEVLink
 
     links = sm.families.links
     t = np.array([-1.0, -0.5, -0.1])
@@ -131,7 +215,7 @@ page.text("""
     choice of which outcome is the event therefore changes a GEV model, as it does not a logit:
 """)
 with page.code():
-    portal = gevglm.datasets.load_portal().assign(t=lambda d: (d["year"] - 1990) / 10)
+    portal["t"] = (portal["year"] - 1990) / 10
     formula = "deer_mouse ~ kangaroo_rats + t + I(t**2) + season_sin + season_cos + plot_type"
 
     plain = MaximumLikelihood.from_formula(formula, portal, xi=-0.25).fit()
@@ -165,6 +249,11 @@ DIFFERENCES = [
     ("`fittedvalues`", "Linear predictor in `Logit`, probability in `GLM`", "Probability"),
     ("HC1, HC2, HC3", "The same as HC0 in `GLM` and `Logit`", "Each its own"),
     ("`get_margeff`", "By column of the design", "By variable, through all its terms"),
+    (
+        '`get_margeff(at="mean")`',
+        "A factor's dummies at their means",
+        "Its commonest level, with a warning; add `atexog=res.model.exog` for the former",
+    ),
     ("`llf`, `aic`", "Always there", "Not on a Fenchel-Young fit; see `brier`, `gic`"),
 ]
 page.table(pd.DataFrame(DIFFERENCES, columns=["", "statsmodels", "gevglm"]))
@@ -210,7 +299,7 @@ page.text(f"""
     IRLS {f"stops short of the maximum at ξ = {missed}" if missed else "reaches each maximum here"}.
     gevglm converges at all four shapes, and never to a lower likelihood.
 
-    Use `GEVLink` in stock statsmodels when you need `GEE` or `GLMGam`, at a shape fixed in advance.
+    Use `GEVLink` in stock statsmodels when you need `GEE`, at a shape fixed in advance.
     Check such a fit against `MaximumLikelihood` at the same shape, whose `params` also make good
     `start_params`. Use gevglm's estimators for everything else, and above all:
 

@@ -51,7 +51,7 @@ def margins(fit: Fit, at: str, method: str, atexog: Any, dummy: bool, count: boo
         for name, value in atexog.items()
     )
     if count or at in ("zero", "all") or not by_variable:
-        return _by_column(*_with_columns(fit, atexog), at, method, dummy, count)
+        return _by_column(fit, _with_columns(fit, atexog), at, method, dummy, count)
     case = cases(fit, None if at == "overall" else at)[0]
     if at in CENTRES and (terms := _apart_from_columns(fit, case, at)):
         warn([_OTHER_ROW(centre=at, terms=terms)])
@@ -74,8 +74,8 @@ def _apart_from_columns(fit: Fit, case: Case, centre: str) -> list[str]:
     return [term.name for term, columns in terms if apart[columns].any()]
 
 
-def _with_columns(fit: Fit, atexog: Any) -> tuple[Fit, Array]:
-    """Return the fit with each column as a variable at its values in `atexog`, and the old ones."""
+def _with_columns(fit: Fit, atexog: Any) -> Fit:
+    """Return the fit with each column as a variable at its values in `atexog`."""
     sample, design = fit.in_memory("get_margeff by column"), fit.about.design
     if design.smooths or design.groupings:
         raise DataError(
@@ -102,15 +102,15 @@ def _with_columns(fit: Fit, atexog: Any) -> tuple[Fit, Array]:
     about = replace(fit.about, design=design_of_columns(design.names, design.intercept, 1.0))
     moved = replace(sample, about=about, part=replace(part, x=x), borrowed=None)
     known = {("units absorbed",): units_absorbed(fit)}
-    return replace(fit, about=about, sample=moved, choice=choice, known=known), sample.part.x
+    return replace(fit, about=about, sample=moved, choice=choice, known=known)
 
 
 def _by_column(
-    fit: Fit, fitted: Array, at: str, method: str, dummy: bool, count: bool
+    fit: Fit, moved: Fit, at: str, method: str, dummy: bool, count: bool
 ) -> pd.DataFrame:
     """As in statsmodels, a dummy goes from 0 to 1 and a count has half the change over ± 1."""
-    sample, design = fit.in_memory("This"), fit.about.design
-    names, log = list(model_variables(fit)), method.startswith("ey")
+    sample, design, fitted = moved.in_memory("This"), fit.about.design, fit.in_memory("This").part.x
+    names, log = list(model_variables(moved)), method.startswith("ey")
     setting = dict.fromkeys(names, 0.0) if at == "zero" else {}
     if at in CENTRES:
         weight = _weight(sample.part)
@@ -146,6 +146,6 @@ def _by_column(
         return [effect(scenario, name) for name in names]
 
     if at == "all":
-        return pd.DataFrame(dict(zip(names, measure(in_memory(fit, Case({}, {}))), strict=True)))
-    found = estimates(fit, averages(fit, measure, Case({}, setting)))
+        return pd.DataFrame(dict(zip(names, measure(in_memory(moved, Case({}, {}))), strict=True)))
+    found = estimates(fit, averages(moved, measure, Case({}, setting)))
     return explained(found.set_axis(pd.Index(names, name="variable")))

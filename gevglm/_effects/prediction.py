@@ -55,7 +55,8 @@ class Request:
 
     @classmethod
     def of(cls, fit: Fit, exog: Any, keywords: Mapping[str, Any]) -> "Request":
-        return cls(exog, **keywords, ranges=None if fit.sample is None else fit.sample.ranges)
+        ranges = None if fit.sample is None else {} if exog is None else fit.sample.ranges
+        return cls(exog, **keywords, ranges=ranges)
 
     def __post_init__(self) -> None:
         one_of("which", self.which, ("mean", "linear"))
