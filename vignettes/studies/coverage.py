@@ -1,4 +1,4 @@
-"""Measure how often gevglm's 95% intervals cover and its 5% tests reject.
+"""Measure how often the intervals in gevglm's tables cover, and how often its stars are false.
 
     python vignettes/studies/coverage.py --jobs 2    # writes results/coverage.md
     python vignettes/studies/coverage.py --quick     # a few draws, printed
@@ -7,157 +7,102 @@ The numbers depend on the seed and the draws, and not on the number of jobs.
 """
 
 import argparse
-import re
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import statsmodels.api as sm
-from coverage_causes import explanation
-from coverage_designs import PREDICT_AT, Cell
+from coverage_designs import SAMPLINGS, Cell
 from coverage_page import page
 from joblib import Parallel, delayed
 from tqdm import tqdm
 
 import gevglm
 
-SEED = 1979
-DRAWS = 1000
-ALPHA = 0.05
+#: Methods were tuned on seed 1, which is not reported.
+SEED = 2406
+DRAWS = 200
 RESULTS = Path(__file__).parent / "results" / "coverage.md"
+PLAIN = [(30, None), (30, 0), (100, None), (100, -1), (100, 0.5), (500, None), (500, -0.5)]
+CURVED = [(30, -1), (30, 0.5), (100, None), (100, 0), (500, -1), (500, 0.5)]
 CELLS = [
-    *(Cell("independent", xi, 200) for xi in (-1, -0.5, 0, 0.4)),
-    Cell("clustered", -1, 200),
-    Cell("clustered", 0, 200),
-    Cell("dyadic", -0.5, 200),
-    Cell("case-control", 0.4, 200),
-    Cell("independent", -1, 50),
-    Cell("independent", 0.4, 50),
-    Cell("clustered", -0.5, 50),
-    *(Cell(kind, None, 200) for kind in ("independent", "clustered", "dyadic", "case-control")),
-    Cell("independent", None, 50),
+    *(Cell("independent", xi, events) for events, xi in PLAIN),
+    *(Cell("independent", xi, events, curved=True) for events, xi in CURVED),
+    Cell("case-control", 0, 200),
+    Cell("12 clusters", None, 200),
+    Cell("30 clusters", 0, 100, curved=True),
+    Cell("100 clusters", -0.5, 200),
+    Cell("two-way", None, 200),
+    Cell("dyads", -0.5, 200),
+    Cell("spatial", None, 200),
+    Cell("panel", 0, 200),
+    Cell("common shocks", None, 200),
 ]
-
-Entries = Iterator[tuple[str, float]]
-
-
-def covers(limits: Any, truth: float) -> float:
-    lower, upper = np.asarray(limits, dtype=float)
-    return np.nan if np.isnan([lower, upper]).any() else float(lower <= truth <= upper)
-
-
-def rejects(pvalue: float) -> float:
-    return np.nan if np.isnan(pvalue) else float(pvalue < ALPHA)
+#: The model, its keywords, and those of its fit.
+FITS: dict[str, tuple[Any, dict[str, Any], dict[str, Any]]] = {
+    "Logit": (gevglm.MaximumLikelihood, {"link": "logit"}, {}),
+    "MLE": (gevglm.MaximumLikelihood, {}, {}),
+    "FY": (gevglm.FenchelYoung, {}, {"xi_criterion": "likelihood"}),
+    "FY, Brier": (gevglm.FenchelYoung, {}, {}),
+}
+ORDINARY, BENDS = ["x", "d"], ["I(x ** 2)", "x:d"]
 
 
-@dataclass
-class Analysis:
-    """One way to analyse one sample."""
-
-    cell: Cell
-    data: pd.DataFrame
-    label: str
-    #: The same analysis with the default degrees of freedom, whose fits this one shares.
-    default: "Analysis | None" = None
-
-    def fit(self, formula: str) -> Any:
-        link = {"link": sm.families.links.Logit()} if self.label == "Logit" else {}
-        model = gevglm.FenchelYoung if self.label == "FY" else gevglm.MaximumLikelihood
-        model = model.from_formula(formula, self.data, **link, **self.cell.model_keywords)
-        return model.fit(**self.cell.fit_keywords)
-
-    @cached_property
-    def results(self) -> Any:
-        if self.default is None:
-            return self.fit("y ~ x + d + z")
-        switch = self.default.results.get_robustcov_results
-        return switch(**self.cell.fit_keywords, use_t=True, df_correction="effective")
-
-    @cached_property
-    def without_z(self) -> Any:
-        return self.fit("y ~ x + d") if self.default is None else self.default.without_z
-
-    def intervals(self) -> Entries:
-        for method in ("profile", "wald"):
-            limits = self.results.conf_int(method=method)
-            for name, value in zip(("Intercept", "x", "d"), self.cell.beta, strict=True):
-                yield f"{method.title()} {name}", covers(limits.loc[name], value)
-        shapes = self.results.profile.conf_int()
-        yield "ξ", covers(shapes, self.cell.xi)
-        yield "ξ closed", float(np.isfinite(shapes).all())
-
-    def effects(self) -> Entries:
-        truth, ends = self.cell.truth(self.data), ["lower", "upper"]
-        for name, limits in self.results.marginal_effects(["x", "d"])[ends].iterrows():
-            yield f"AME {name}", covers(limits, truth[f"AME {name}"])
-        ratio = self.results.risk_ratio({"d": (0, 1)})
-        yield "Risk ratio", covers(ratio[ends].iloc[0], truth["Risk ratio"])
-        prediction = self.results.get_prediction(pd.DataFrame([PREDICT_AT]))
-        yield "Prediction", covers(prediction.conf_int()[0], truth["Prediction"])
-
-    def term_tests(self) -> Entries:
-        yield "Wald test", rejects(self.results.pvalues["z"])
-        if self.cell.fit_keywords and self.default is None:
-            yield "Wald test, HC0", rejects(self.results.get_robustcov_results("HC0").pvalues["z"])
-        yield "nested_test", rejects(self.results.nested_test(self.without_z).pvalue)
-
-    def square_tests(self) -> Entries:
-        """Test a term that has no effect, but can bend the curve as the shape does."""
-        results = self.fit("y ~ x + d + z + I(x**2)")
-        yield "nested_test of x²", rejects(results.nested_test(self.results).pvalue)
-        yield "nested_test of x² and z", rejects(results.nested_test(self.without_z).pvalue)
-        rejected = rejects(results.pvalues.iloc[-1])
-        yield "Wald test of x²", rejected
-        noted = rejected == 1 and covers(results.conf_int(method="profile").iloc[-1], 0.0) == 1
-        yield "Wald test of x², with no note", 0.0 if noted else rejected
-
-    def shape_test(self) -> Entries:
-        yield "shape_test", rejects(self.results.shape_test(self.cell.xi).pvalue)
-
-    def logit_test(self) -> Entries:
-        yield "logit_test", rejects(self.results.logit_test().pvalue)
-
-    def record(self) -> dict[str, Any]:
-        """Return what the analysis measured, with its errors and warnings."""
-        record: dict[str, Any] = {"cell": str(self.cell), "estimator": self.label}
-        steps = [self.intervals, self.effects, self.term_tests, self.shape_test]
-        if self.default is None:
-            steps.append(self.square_tests)
-        problems = set()
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            for step in [self.logit_test] if self.label == "Logit" else steps:
-                try:
-                    record.update(step())
-                except gevglm.DataError as error:
-                    stage = "Error" if "results" in vars(self) else "Failed fit"
-                    problems.add(f"{stage}: {kind_of(error)}")
-        lines = (line for warning in caught for line in str(warning.message).splitlines())
-        problems |= {kind_of(line) for line in lines}
-        return record | {"events": self.data["y"].sum(), "problems": sorted(problems)}
+def covers(table: pd.DataFrame, truth: Any) -> float:
+    """Return the share of x and d that are covered; an interval that is missing covers nothing."""
+    own = table.loc[ORDINARY]
+    return float(((own["lower"] <= truth) & (truth <= own["upper"])).mean())
 
 
-def kind_of(problem: object) -> str:
-    """Shorten a message to its opening words, which name no rows or values."""
-    return re.split(r"[,.:;]| falls on | reaches ", str(problem))[0]
+def starred(pvalues: Any) -> float:
+    return float(np.mean(~(np.asarray(pvalues) >= 0.05)))
+
+
+def entries(cell: Cell, results: Any, truth: dict[str, Any]) -> Iterator[tuple[str, float]]:
+    """Yield what can be judged of one fit: a true value exists only where its link can be true."""
+    table, is_logit = results.coefficients("log-odds"), results.xi is None
+    yield "width", float(np.log(table["upper"] - table["lower"])[ORDINARY].mean())
+    yield "z", starred(table.loc["z", "pvalue"])
+    if is_logit and cell.xi is None:
+        yield "logit_test", starred(results.logit_test().pvalue)
+    elif is_logit:
+        return
+    yield "log-odds", covers(table, truth["log-odds"])
+    yield "effects", covers(results.marginal_effects(ORDINARY), truth["effects"])
+    if cell.curved:
+        yield "bends", starred(table.loc[BENDS, "pvalue"])
+        yield "bends given ξ", starred(results.pvalues[BENDS])
+    if cell.xi is not None:
+        lower, upper = results.profile.conf_int()
+        yield "ξ", float(lower <= cell.xi <= upper)
+        yield "link", covers(results.coefficients("link"), truth["link"])
+        given = results.conf_int().set_axis(["lower", "upper"], axis=1)
+        yield "link given ξ", covers(given, truth["link"])
 
 
 def one_draw(cell: Cell, seed: int, draw: int) -> list[dict[str, Any]]:
     data = cell.draw(seed, draw)
-    analyses = [] if cell.xi is None else [Analysis(cell, data, name) for name in ("MLE", "FY")]
-    if cell.fit_keywords:
-        analyses += [Analysis(cell, data, f"{plain.label}, t", plain) for plain in analyses]
-    # logit_test fits the logit itself, so it is the same from every estimator.
-    return [analysis.record() for analysis in (*analyses, Analysis(cell, data, "Logit"))]
+    truth, records = cell.truth(data), []
+    for label, (model, link, options) in list(FITS.items())[
+        : 4 if cell.sampling == "independent" else 3
+    ]:
+        record: dict[str, Any] = {"cell": str(cell), "fit": label, "draw": draw, "failed": 0}
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", gevglm.GevglmWarning)
+            try:
+                model = model.from_formula(cell.formula, data, **link, **cell.model_keywords)
+                results = model.fit(**SAMPLINGS[cell.sampling][0], **options)
+                record.update(entries(cell, results, truth))
+            except gevglm.DataError:
+                record["failed"] = 1
+        records.append(record)
+    return records
 
 
-def run(cells: list[Cell], draws: int, seed: int, jobs: int) -> pd.DataFrame:
-    tasks = [delayed(one_draw)(cell, seed, draw) for cell in cells for draw in range(draws)]
+def run(draws: int, jobs: int) -> pd.DataFrame:
+    tasks = [delayed(one_draw)(cell, SEED, draw) for draw in range(draws) for cell in CELLS]
     done = tqdm(Parallel(jobs, return_as="generator")(tasks), total=len(tasks), disable=None)
     return pd.DataFrame([record for records in done for record in records])
 
@@ -167,9 +112,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="print two draws a cell")
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
-    draws = 2 if options.quick else DRAWS
-    records = run(CELLS, draws, SEED, options.jobs)
-    text = page(records, CELLS, draws, SEED, explanation(CELLS, draws, SEED))
+    text = page(run(2 if options.quick else DRAWS, options.jobs), SEED)
     if options.quick:
         print(text)
     else:
