@@ -1,4 +1,4 @@
-"""Save, load and copy."""
+"""Save and load."""
 
 import os
 import pickle
@@ -13,7 +13,7 @@ from .._common.files import write_whole
 from .._common.findings import Kind
 from . import format_1
 from .record import VERSION
-from .state import PROTOCOL, NewerFileError, Public, Reader, Writer, independent_copy
+from .state import PROTOCOL, NewerFileError, Public, Reader, Writer
 
 File = str | os.PathLike[str] | IO[bytes]
 
@@ -37,15 +37,6 @@ class Saveable(Public):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (VERSION, Writer()(self))
-
-    # Without these two, a copy would be pickled, and lose all that a file does.
-    def __copy__(self) -> Any:
-        copy = object.__new__(type(self))
-        vars(copy).update(vars(self))
-        return copy
-
-    def __deepcopy__(self, seen: dict[int, Any]) -> Any:
-        return independent_copy(self, seen)
 
     def save(self, fname: File) -> None:
         """Write to a path or a binary file, for `gevglm.load` or ``pickle.load``."""
@@ -72,7 +63,7 @@ _restore.__module__ = "gevglm"  # Saved files name this path, which never moves.
 
 
 def load(path: File, namespace: Mapping[str, Any] | None = None) -> Any:
-    """Load saved results, a profile, a comparison, a selection or a resampling.
+    """Load anything that a ``save`` method wrote, in this release or an earlier one.
 
     Loading runs code, as any pickle does, so load only files that you trust.
 

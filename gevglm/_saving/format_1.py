@@ -125,7 +125,7 @@ def _sample(new: Entry) -> Entry:
 def _fit(new: Entry) -> Entry:
     known = dict(new["remembered"]["items"])
     covariance, findings = known.pop(("sandwich",)), known.pop(("findings",))
-    known.pop(("variables",), None)  # some were misjudged
+    known.pop(("variables",), None)  # no longer saved
     parts = {"covariance": covariance, "findings": findings, "remembered": _dict(known)}
     return new | parts
 

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from importlib import import_module
 from io import BytesIO
 from types import ModuleType
@@ -20,7 +20,7 @@ from .._inference.fit import Fit
 from .._links.adapter import LinkAsFrozen
 from .._links.distributions import Foreign
 from .format_1 import Unpickler
-from .record import ENTRIES, FORGOTTEN, PUBLIC, REMEMBERED, TAG
+from .record import ENTRIES, PUBLIC, REMEMBERED, TAG
 from .rows import only_used_columns, without_rows
 from .values import FORMS
 
@@ -43,8 +43,21 @@ class Public:
         if cls.__module__.startswith("gevglm."):
             Public._classes[cls.__name__] = cls
 
+    # Without these two, a copy would be pickled, and lose all that a file does.
+    def __copy__(self) -> Any:
+        return _public(type(self), vars(self))
+
+    def __deepcopy__(self, seen: dict[int, Any]) -> Any:
+        return _copy(self, seen)
+
     def _before_saving(self) -> None:
         """Work out what could not be once the object is loaded."""
+
+
+def _public(kind: type[Public], attributes: Mapping[str, Any]) -> Public:
+    made = object.__new__(kind)
+    vars(made).update(attributes)
+    return made
 
 
 class NewerFileError(ValueError):
@@ -60,19 +73,6 @@ class _Users:
     value: Any
 
 
-def _unlisted(value: Any, keys: Mapping[str, str]) -> dict[str, str]:
-    names = getattr(value, "_saved", None) or getattr(value, "_fields", ())
-    names = [each.name for each in fields(value)] if is_dataclass(value) else names
-    return {k: f for k, f in keys.items() if hasattr(value, f)} | {
-        name: name for name in names if name not in keys.values() and name != "hessian"
-    }
-
-
-def _is_ours(value: Any) -> bool:
-    ours = type(value).__module__.startswith("gevglm.")
-    return ours and (is_dataclass(value) or isinstance(value, tuple))
-
-
 def _distribution(frozen: Any) -> Any:
     if isinstance(frozen, LinkAsFrozen):
         return LinkAsFrozen(_Users("link", frozen.link))
@@ -86,6 +86,11 @@ def _is_scipys(value: Any) -> bool:
     )
 
 
+def _renamed(known: Mapping[tuple[Any, ...], Any], names: Mapping[str, str]) -> dict[Any, Any]:
+    """Rename what a fit remembers. What has no name is left to be worked out again."""
+    return {(names[key], *rest): value for (key, *rest), value in known.items() if key in names}
+
+
 def _as_saved(value: Any) -> Any:
     """Leave out what a file does not keep, and mark what is the user's own."""
     if isinstance(value, MemorySample):
@@ -94,9 +99,7 @@ def _as_saved(value: Any) -> Any:
         return None
     if isinstance(value, Fit):
         fit = value if isinstance(value.sample, MemorySample) else without_rows(value)
-        kept = ((key, value) for key, value in fit.known.items() if key[0] not in FORGOTTEN)
-        known = {(_SAVED_AS.get(key, key), *rest): value for (key, *rest), value in kept}
-        return replace(fit, known=known)
+        return replace(fit, known=_renamed(fit.known, _SAVED_AS))
     if isinstance(value, Expression):
         own = {k: _Users(k, v) for k, v in value.namespace.items() if (k, id(v)) not in _GIVEN}
         return replace(value, namespace=own)
@@ -129,7 +132,6 @@ class Writer:
         return {TAG: name} | {key: self(part) for key, part in parts.items()}
 
     def _fields(self, name: str, value: Any, keys: Mapping[str, str]) -> Entry:
-        keys = _unlisted(value, keys)
         return self._entry(name, {key: getattr(value, held) for key, held in keys.items()})
 
     def _write(self, value: Any) -> Any:
@@ -143,11 +145,9 @@ class Writer:
         if isinstance(value, Public):
             value._before_saving()
             name = next(k.__name__ for k in type(value).__mro__ if k in Public._classes.values())
-            return self._fields(name, value, PUBLIC.get(name, {}))
+            return self._fields(name, value, PUBLIC[name])
         if isinstance(value, _Users):
             return self._entry("user's", vars(value))
-        if _is_ours(value):
-            return self._fields(f"{type(value).__module__}:{type(value).__name__}", value, {})
         for name, form in FORMS.items():
             if form.fits(value):
                 return self._entry(name, form.parts(value))
@@ -217,27 +217,17 @@ def _built(name: str, parts: Entry) -> Any:
             "The saved fit has a link of your own, whose class could not be imported. Supply "
             "it: gevglm.load(path, namespace={'link': your_link})."
         )
-    if ":" in name:
-        return getattr(import_module(name.split(":")[0]), name.split(":")[1])(**parts)
-    if name in Public._classes:
-        kind, keys = Public._classes[name], PUBLIC.get(name, {})
-    elif name in ENTRIES:
-        kind, keys = ENTRIES[name]
-    else:
-        raise NewerFileError(f"with an entry {name!r}")
+    kind, keys = ENTRIES.get(name) or (Public._classes.get(name), PUBLIC.get(name, {}))
+    # Ignoring what a later release has added could change the numbers.
+    if kind is None or not set(parts) <= set(keys):
+        raise NewerFileError(f"which has more in an entry {name!r} than this one knows")
     if kind is Fit:
-        known = parts["remembered"].items()
-        parts["remembered"] = {(REMEMBERED.get(key, key), *rest): v for (key, *rest), v in known}
-    held = {keys.get(key, key): part for key, part in parts.items()}
-    if issubclass(kind, Public):
-        restored = object.__new__(kind)
-        vars(restored).update(held)
-        return restored
-    held = {each.name: held[each.name] for each in fields(kind) if each.name in held}
-    return kind(**held)
+        parts["remembered"] = _renamed(parts["remembered"], REMEMBERED)
+    held = {keys[key]: part for key, part in parts.items()}
+    return _public(kind, held) if issubclass(kind, Public) else kind(**held)
 
 
-def independent_copy(value: Any, seen: dict[int, Any]) -> Any:
+def _copy(value: Any, seen: dict[int, Any]) -> Any:
     """Copy all that a file would hold. Functions, modules and Dask frames are shared."""
     if id(value) not in seen:
         seen[id(value)] = _copied(value, seen)
@@ -246,13 +236,11 @@ def independent_copy(value: Any, seen: dict[int, Any]) -> Any:
 
 def _copied(value: Any, seen: dict[int, Any]) -> Any:
     if type(value) in (list, tuple):
-        return type(value)(independent_copy(item, seen) for item in value)
+        return type(value)(_copy(item, seen) for item in value)
     if type(value) is dict:
-        return {key: independent_copy(item, seen) for key, item in value.items()}
+        return {key: _copy(item, seen) for key, item in value.items()}
     if isinstance(value, Public):
-        copy = object.__new__(type(value))
-        vars(copy).update(_copied(vars(value), seen))
-        return copy
+        return _public(type(value), _copied(vars(value), seen))
     if type(value) in _NAMES:
         held = {each.name: getattr(value, each.name) for each in fields(value)}
         return type(value)(**_copied(held, seen))

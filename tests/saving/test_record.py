@@ -106,6 +106,12 @@ def test_a_field_is_renamed_in_the_table_alone(monkeypatch):
     assert Reader({})(state) == Renamed(0.25)
 
 
+@pytest.mark.parametrize("state", [{"@": "gev", "xi": 0.1, "scale": 2.0}, {"@": "weibull"}])
+def test_what_a_later_release_adds_is_not_ignored(state):
+    with pytest.raises(ValueError, match="newer gevglm"):
+        Reader({})(state)
+
+
 def reopened(value):
     state = Writer()(value)
     list(entries_in(state))
