@@ -113,10 +113,6 @@ def links(
     Coefficients absorb any shift or stretch of a link, so only the bend that remains can change a
     fit. Probabilities are on the logit scale, where the logit is a straight line.
 
-    Parameters
-    ----------
-    fits : Results, Comparison, Selection or Profile
-
     Examples
     --------
     >>> import gevglm
@@ -139,7 +135,6 @@ def effects(
 
     Parameters
     ----------
-    fits : Results, Comparison or Selection
     variables : str or list of str, optional
         By default those of a summary, which leaves out factors of over 12 levels.
     per_sd : bool
@@ -214,7 +209,6 @@ def interaction(
 
     Parameters
     ----------
-    fits : Results, Comparison or Selection
     variable : str
         A factor has a curve for each level but the first.
     over : str
@@ -249,7 +243,6 @@ def smooth(
 
     Parameters
     ----------
-    fits : Results, Comparison or Selection
     term : str, optional
         A label of ``results.smooths``, or a variable. It is not needed if there is one smooth.
 
@@ -279,7 +272,6 @@ def random_effects(
 
     Parameters
     ----------
-    fits : Results, Comparison or Selection
     term : str, optional
         A label of ``results.random_sd``, or a variable. It is not needed if there is one term.
 
@@ -423,7 +415,6 @@ def quantile_residuals(
 
     Parameters
     ----------
-    fits : Results, Comparison or Selection
     variable : str, optional
         Plot their means in bins of this numeric column instead.
     by_risk : bool

@@ -28,9 +28,9 @@ def _basis(fit: Fit, smooth: Smooth, grid: pd.DataFrame) -> Array:
     """Return the smooth's columns on the grid, in the working basis."""
     design = fit.about.design
     terms = [j for j, own in enumerate(design.term_columns) if np.isin(own, smooth.columns).any()]
-    variables = dict((grid if smooth.by is None else grid.assign(**dict([smooth.by]))).items())
+    setting = dict([smooth.by] if smooth.by else [])
     x = np.zeros((len(grid), len(design.names)))
-    for values, places in set_columns(design, terms, variables, {}).strips:
+    for values, places in set_columns(design, terms, dict(grid.items()), setting).strips:
         x[:, places] = values * np.isin(places, smooth.columns)
     return fit.estimate.layout.basis.apply(x)
 

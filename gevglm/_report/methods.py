@@ -75,7 +75,7 @@ def _shape(fit: Fit) -> Iterator[str]:
         yield f"The shape was fixed at {fit.xi:g}."
         return
     settings = fit.settings
-    span = f"from {settings.xi_bounds[0]:g} to {settings.xi_bounds[1]:g}"
+    span = f"from {settings.xi_bounds[0]:g} to {settings.xi_bounds[1]:g}".replace("-", "−")
     if is_flat(fit):
         yield f"The data did not identify the shape, which was set to {fit.xi:g}."
         return

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._checks.structure import known_structure
+from .._common.errors import DataError
 from .._data.sample import MemorySample
 from .._effects.effects import MOST_LEVELS_IN_SUMMARY, summary_effects
 from .._effects.variables import model_variables
@@ -52,7 +53,7 @@ def report_columns(fits: Fits) -> tuple[dict[str, Column], Options]:
     options = Options(ALPHA, "log-odds", tuple(long), digits=2, intervals=True, findings=False)
     try:
         return fit_columns(fits, options), options
-    except ValueError:
+    except DataError:
         options = replace(options, scale="link")
         return fit_columns(fits, options), options
 

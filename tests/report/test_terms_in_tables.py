@@ -94,3 +94,15 @@ def test_the_caterpillar_puts_the_levels_in_order(fits):
         np.array(ax.collections[0].get_segments())[:, :, 0], effects[["lower", "upper"]]
     )
     assert np.abs(lines["GEV-FY"][0] - lines["Logit"][0]).max() < 0.3
+
+
+def test_a_smooth_by_a_factor_has_a_curve_for_each_level(data):
+    frame = data.assign(side=np.where(data["v"] > 0, "wet", "dry"))
+    fits = gevglm.compare("y ~ side + s(u, by=side, k=6)", frame, estimators="Logit")
+    _, lines = drawn(plots.smooth, fits, "u", labels={"side": "Soil"})
+    for side in ("wet", "dry"):
+        u, curve = lines[f"s(u), Soil: {side}"]
+        risk = fits.results["Logit"].predict(pd.DataFrame({"u": u, "side": side}))
+        assert np.ptp(stats.logistic.ppf(risk) - curve) < 1e-6
+    _, lines = drawn(plots.smooth, fits, "s(u):side[wet]")
+    assert len(list(lines.values())[-1][0]) == frame["y"][frame["side"] == "wet"].sum()

@@ -116,7 +116,8 @@ def panels(count: int) -> list["Axes"]:
 
 def join_panels(every: Sequence["Axes"], ylabel: str) -> "Figure":
     """Give panels one legend and one vertical label, in place of their own and their titles."""
-    entries, figure = {}, every[0].figure.figure
+    entries: dict[str, Any] = {}
+    figure = every[0].figure.figure
     for ax in every:
         handles, labels = ax.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
@@ -127,7 +128,8 @@ def join_panels(every: Sequence["Axes"], ylabel: str) -> "Figure":
         ax.set_xlabel(textwrap.fill(ax.get_xlabel(), 36))
     figure.supylabel(ylabel, fontsize="medium")
     look: dict[str, Any] = {"fontsize": "small", "handlelength": 3, "frameon": False, "ncols": 3}
-    figure.legend(list(entries.values()), list(entries), loc="outside lower center", **look)
+    look["loc"] = "outside lower center"
+    figure.legend(list(entries.values()), list(entries), **look)
     return figure
 
 

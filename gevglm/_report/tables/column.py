@@ -59,6 +59,13 @@ class Column:
     def cells(self) -> dict[str, str]:
         return sample_cells(self.lead) | dict(self.statistics)
 
+    @property
+    def untested(self) -> bool:
+        """Whether it has limits and no p-values, as a fit that 0.2.0 saved without its rows has."""
+        return bool(
+            self.coefficients["pvalue"].isna().all() and self.coefficients["lower"].notna().any()
+        )
+
     def intervals(self, digits: int) -> list[str]:
         limits = self.coefficients[["lower", "upper"]].to_numpy()
         marks = np.zeros(limits.shape, bool) if self.cut_short is None else self.cut_short
@@ -169,6 +176,8 @@ def column_notes(
         said.append(
             f"For {listing(profiled)}, intervals and p-values are by penalised profile likelihood."
         )
+    if untested := [label(name) for name, column in columns.items() if column.untested]:
+        said.append(f"{listing(untested)}: the saved fit holds no p-values, so read the intervals.")
     if any(c.cut_short is not None and c.cut_short.any() for c in columns.values()):
         said.append("† The search range for ξ cut this limit short.")
     done = {label(name): [*c.sentences, *table_sentences(c.lead)] for name, c in columns.items()}

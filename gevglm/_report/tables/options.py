@@ -19,8 +19,10 @@ from .labels import Labeller
 
 Notes = bool | str | Sequence[str | bool]
 
-STATISTICS = ("xi", "rows", "nobs", "events", "dropped", "remaining", "clusters", "imputations")
-STATISTICS += ("llf", "aic", "aicc", "bic", "gic", "loss", "brier", "dispersion", "impossible")
+STATISTICS = (
+    *("xi", "rows", "nobs", "events", "dropped", "remaining", "clusters", "imputations"),
+    *("llf", "aic", "aicc", "bic", "gic", "loss", "brier", "dispersion", "impossible"),
+)
 
 
 @dataclass(frozen=True)
