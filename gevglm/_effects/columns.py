@@ -76,7 +76,8 @@ def encoded(factor: Factor, variables: Columns, setting: Setting) -> Array:
     """Evaluate a factor under a setting; on one row, if that makes it constant."""
     names = factor.expression.columns
     rows = 1 if is_constant(factor, setting) else len(variables[names[0]])
-    columns = {name: as_column(setting.get(name, variables[name]), name, rows) for name in names}
+    given = {**variables, **setting}
+    columns = {name: as_column(given[name], name, rows) for name in names}
     return factor.encode(factor.expression.evaluate(columns))
 
 

@@ -39,6 +39,12 @@ class Threshold:
     recall: float
 
 
+def _tied(p: Array) -> Array:
+    """Round off the last digits, in which equal rows can differ, so that they rank as ties."""
+    fraction, exponent = np.frexp(p)
+    return np.ldexp(fraction.round(12), exponent)
+
+
 @dataclass(frozen=True)
 class HeldOut:
     """Outcomes of 0 or 1 with their weights."""
@@ -67,7 +73,7 @@ class HeldOut:
 
     def _placements(self, p: Array) -> Array:
         """Return the share of the other outcome's rows that each row is rightly ranked against."""
-        _, place = np.unique(p, return_inverse=True)
+        _, place = np.unique(_tied(p), return_inverse=True)
         events, others = (np.bincount(place, self.share * y) for y in (self.y, 1 - self.y))
         others_below = (np.cumsum(others) - others / 2) / (1 - self.rate)
         events_above = 1 - (np.cumsum(events) - events / 2) / self.rate
@@ -121,14 +127,14 @@ class HeldOut:
         """Return sensitivity + specificity - 1 (Allouche et al. 2006) at the best threshold."""
         from sklearn.metrics import roc_curve
 
-        false_alarms, hits, _ = roc_curve(self.y, p, sample_weight=self.weight)
+        false_alarms, hits, _ = roc_curve(self.y, _tied(p), sample_weight=self.weight)
         return float(np.max(hits - false_alarms))
 
     def scores(self, p: Array) -> dict[str, float]:
         from sklearn.metrics import average_precision_score
 
         scores = {name: self.score(name, p)[0] for name in PAIRED_SCORES}
-        scores["pr_auc"] = average_precision_score(self.y, p, sample_weight=self.weight)
+        scores["pr_auc"] = average_precision_score(self.y, _tied(p), sample_weight=self.weight)
         scores["calibration_intercept"], scores["calibration_slope"] = self.calibration(p)
         wrong = p == 1 - self.y
         scores["impossible"] = int(

@@ -134,14 +134,18 @@ def test_formulas_that_differ_only_in_the_response_are_not_merged(panel):
         gevglm.select(["y ~ x", "flag ~ x"], panel, estimators=["Logit"])
 
 
-def test_a_threshold_needs_the_offset_and_single_outcomes(panel):
+def test_a_threshold_takes_the_offset_and_counts(panel):
     named = logit("y ~ x", panel, offset="effort").fit()
     values = logit("y ~ x", panel, offset=panel.effort.to_numpy()).fit()
     found = values.f_threshold(panel, offset=panel.effort.to_numpy())
     assert found.threshold == pytest.approx(named.f_threshold(panel).threshold)
     grouped = logit("y + copies ~ x", panel).fit()
-    with pytest.raises(DataError, match="grouped"):
-        grouped.f_threshold(panel)
+    single = pd.concat(
+        [panel[panel.y == 1], panel.loc[panel.index.repeat(panel.copies)].assign(y=0)]
+    )
+    assert grouped.f_threshold(panel).f_measure == pytest.approx(
+        grouped.f_threshold(single.reset_index(), "y").f_measure
+    )
     assert grouped.f_threshold(panel, "y").threshold > 0
 
 

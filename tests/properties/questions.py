@@ -14,9 +14,7 @@ import gevglm
 
 def per_unit(values, r, s):
     """Undo the units of x in anything that has a row for each coefficient."""
-    powers = [
-        2 if "** 2" in name else int("x" in name.replace("exp", "")) for name in r.params.index
-    ]
+    powers = [2 if "** 2" in name else int(s["x"] in name) for name in r.params.index]
     return (np.asarray(values, dtype=float).T * s.unit ** np.array(powers)).T
 
 

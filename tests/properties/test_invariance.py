@@ -119,6 +119,8 @@ def test_saved_and_copied(seed):
     report(differences(answers(keep(results), replace(study, kept=keep)), expected, 1e-9), study)
     slim = reopened(results, remove_data=True)
     found = answers(slim, study, refits=False)
+    # Without its rows a fit has no logit to set beside it.
+    expected = expected | {"evaluate": expected["evaluate"][-1:]}
     kept = less(found, [name for name, answer in found.items() if "the rows" in str(answer)])
     promised = ["summary", "diagnose", "profile", "conf_int profile", "coefficients as log odds"]
     promised += ["predict", "predict over shapes", "get_prediction", "get_prediction over shapes"]

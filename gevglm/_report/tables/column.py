@@ -14,7 +14,7 @@ from ..._common.words import count, listing, number
 from ..._effects.effects import summary_effects
 from ..._formula.design import Design, Term
 from ..._inference.coefficients import coefficients, table_limits
-from ..._inference.criteria import mean_loss, measures, pearson_dispersion, statistic_or_nan
+from ..._inference.criteria import mean_loss, measures, statistic_or_nan
 from ..._inference.fit import Fit
 from ..._inference.terms import random_sd, smooth_table
 from ..notes import finding_notes, fixed, sample_cells, shape_cells
@@ -86,7 +86,7 @@ def _statistics(fit: Fit, alpha: float) -> dict[str, str]:
         key: fixed(statistic_or_nan(fit, key), 2) for key in ("llf", "aic", "aicc", "bic", "gic")
     }
     if fit.choice.recipe.method.dispersed:
-        cells["dispersion"] = fixed(pearson_dispersion(fit), 2)
+        cells["dispersion"] = fixed(fit.choice.recipe.dispersion, 2)
     if not fit.settings.likelihood and np.isfinite(loss := mean_loss(fit)):
         cells["loss"] = number(loss, 5)
     cells |= {
