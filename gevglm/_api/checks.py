@@ -8,8 +8,6 @@ import pandas as pd
 
 from .._checks.diagnostics import diagnosis
 from .._checks.influence import row_influence
-from .._checks.residuals import quantile_residuals
-from .._common.arguments import checked_seed
 from .._fitting.verdict import Judgement
 from .._inference.fit import Fit
 from .._report.tables.fit import findings_table
@@ -46,8 +44,6 @@ class Verdict(Saveable):
     groups and places have their own terms; else "missing term" if one of those terms matters;
     else "logit".
     """
-
-    _saved = ("_judgement",)
 
     def __init__(self, judgement: Judgement) -> None:
         self._judgement = judgement
@@ -123,38 +119,3 @@ class Influence:
         """Return ``dfb_`` columns, ``cooks_d`` and ``hat_diag``, as statsmodels names them."""
         columns = {"cooks_d": self.cooks_distance.to_numpy(), "hat_diag": self.hat_matrix_diag}
         return self.dfbetas.add_prefix("dfb_").assign(**columns)
-
-
-class Checks:
-    _fit: Fit
-
-    def diagnose(self, groups: Any = None, coords: Any = None) -> Diagnosis:
-        """Check the fit, and say what to do about each finding.
-
-        Beyond the fit's own warnings, score tests look for a curve missing from each number,
-        variation left between groups, and residual correlation in space. The chance that any of
-        them is a false alarm is at most about 5%.
-
-        Parameters
-        ----------
-        groups : str, list of str or array, optional
-            One or more groupings to test. By default, those of the covariance and the formula.
-        coords : list of two str, or array, optional
-            Coordinates. By default, those of a Conley covariance or of the formula.
-        """
-        return Diagnosis(self._fit, groups, coords)
-
-    def quantile_residuals(self, seed: int = 0) -> pd.Series:
-        """Return randomised quantile residuals, which are standard normal if the model is right.
-
-        Parameters
-        ----------
-        seed : int
-            Fixes the random part, which spreads each discrete outcome over its range.
-        """
-        found = quantile_residuals(self._fit, checked_seed(seed))
-        return pd.Series(found, self._fit.in_memory("This").source.index, name="residual")
-
-    def get_influence(self) -> Influence:
-        """Return each row's leverage, Cook's distance and DFBETAS."""
-        return Influence(self._fit)

@@ -50,8 +50,6 @@ class Comparison(Printable, Validatable, Saveable):
         The `Results` by name.
     """
 
-    _saved = ("results",)
-
     def __init__(self, results: Mapping[str, Results] | Sequence[Results]) -> None:
         results = numbered(results)
         if not results or not all(isinstance(one, Results) for one in results.values()):

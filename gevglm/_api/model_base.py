@@ -32,7 +32,6 @@ def caller_namespace() -> Mapping[str, Any]:
 
 
 class ModelBase(Saveable, Model):
-    _saved = ("_about", "_sample", "_link", "_distribution")
     _about: About
     _sample: Sample | None
     _link: Settings

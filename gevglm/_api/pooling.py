@@ -26,8 +26,6 @@ class Pooled(Printable, Saveable):
     freedom, and ``fmi``, the fraction of missing information. `gevglm.table` takes it as a column.
     """
 
-    _saved = ("_pooling",)
-
     def __init__(self, pooled: pooling.Pooling) -> None:
         self._pooling = pooled
 

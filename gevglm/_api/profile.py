@@ -36,8 +36,6 @@ class Profile(Printable, Saveable):
     True
     """
 
-    _saved = ("_fit",)
-
     def __init__(self, fit: Fit) -> None:
         self._fit = fit
 

@@ -8,20 +8,18 @@ import numpy as np
 import pandas as pd
 
 from .._common.alerts import warn
-from .._fitting.comparison import logit_twin
 from .._formula.design import Design
 from .._inference.fit import Fit
 from .._report.tables.options import presented
 from .._report.tables.resampling import bootstrap_table, validation_tables
 from .._report.writers.summary import Summary
-from .._resampling.bootstrap import Draws, bootstrap, percentile_table
-from .._resampling.evaluation import NewSample, evaluate, held_out_threshold
+from .._resampling.bootstrap import Draws, percentile_table
+from .._resampling.evaluation import NewSample, evaluate
 from .._resampling.folds import Scheme
 from .._resampling.held_out import Threshold
 from .._resampling.validation import Validation, cross_validate
 from .._saving.files import Saveable
 from .outputs import Printable
-from .predictions import Predictions
 
 
 class Bootstrap(Printable, Saveable):
@@ -31,7 +29,6 @@ class Bootstrap(Printable, Saveable):
     Standard errors and limits use the remaining draws; the summary counts them.
     """
 
-    _saved = ("_draws", "_estimates", "_names", "_label", "_shape_estimated", "_designs")
     _designs: tuple[Design, ...] = ()
 
     def __init__(self, draws: Draws, fit: Fit) -> None:
@@ -99,8 +96,6 @@ class CrossValidation(Printable, Saveable):
 
     Scores are pooled over the folds, on the rows that every fit could predict.
     """
-
-    _saved = ("_validation",)
 
     def __init__(self, validation: Validation) -> None:
         self._validation = validation
@@ -266,67 +261,3 @@ class Validatable:
 def _announced(validation: Validation) -> CrossValidation:
     warn(validation.findings)
     return CrossValidation(validation)
-
-
-class Refits(Validatable, Predictions):
-    def bootstrap(
-        self,
-        draws: int = 999,
-        *,
-        groups: Any = None,
-        seed: int | None = None,
-        n_jobs: int | None = None,
-        progress: bool = True,
-    ) -> Bootstrap:
-        """Refit to resampled rows or clusters, choosing ξ again in each draw if it was estimated.
-
-        Parameters
-        ----------
-        draws : int
-        groups : column or False, optional
-            Draw whole groups. By default, the fit's own clusters if it has one way of them.
-            With several columns, each combination of their values is a group.
-            Rows of a case-control sample are drawn within each outcome.
-        seed : int, optional
-            By default a new one, which the result states.
-        n_jobs : int, optional
-            As in joblib. The numbers do not depend on it.
-        progress : bool
-        """
-        return Bootstrap(bootstrap(self._fit, draws, groups, seed, n_jobs, progress), self._fit)
-
-    def _fits_to_validate(self) -> Mapping[str, Fit]:
-        fit = self._fit
-        twin = fit if fit.is_logit or fit.sample is None else logit_twin(fit)
-        return {twin.label: twin, fit.label: fit}
-
-    def f_threshold(
-        self,
-        exog: Any = None,
-        endog: Any = None,
-        *,
-        offset: Any = None,
-        exposure: Any = None,
-        beta: float = 1.0,
-        **validation: Any,
-    ) -> Threshold:
-        """Choose the cut on the probability that has the best F-measure on held-out rows.
-
-        Parameters
-        ----------
-        exog : frame or array, optional
-            Rows that the fit has not seen. Without them, out-of-fold predictions are used.
-        endog : column or values, optional
-            Their outcomes; by default the response's column in `exog`.
-        offset, exposure : values, optional
-            Theirs, as in `predict`.
-        beta : float
-            The weight of recall against precision.
-        **validation
-            Arguments of `cross_validate`, when there is no `exog`.
-        """
-        if all(given is None for given in (exog, endog, offset, exposure)):
-            return self.cross_validate(**validation).f_thresholds(beta)[self._fit.label]
-        if validation or exog is None:
-            raise ValueError("Give either held-out rows as exog, or arguments of cross_validate.")
-        return held_out_threshold(self._fit, NewSample(exog, endog, offset, exposure), beta)

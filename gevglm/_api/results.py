@@ -1,27 +1,48 @@
 """The results of one fit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from statsmodels.base.wrapper import ResultsWrapper
 
+from .._checks.residuals import quantile_residuals
 from .._common.alerts import warn
-from .._common.arguments import flag
+from .._common.arguments import checked_seed, flag, one_of
+from .._common.arrays import Array
+from .._effects import effects, prediction
+from .._effects.residuals import classified, residuals
+from .._fitting.comparison import logit_twin
 from .._fitting.steps import with_covariance
-from .._inference import terms
-from .._inference.covariance_choice import choose_covariance
+from .._inference import criteria, hypotheses, nested, terms, wald
+from .._inference.coefficients import coefficients, profile_interval
+from .._inference.covariances.choice import choose_covariance
 from .._inference.fit import Fit
+from .._inference.hypotheses import HypothesisTest
+from .._links.adapter import as_link
+from .._report.tables.column import Column, fit_column
+from .._report.tables.fit import fit_summary
+from .._report.tables.options import Notes, Options
+from .._report.writers.summary import Summary
+from .._resampling.bootstrap import bootstrap
+from .._resampling.evaluation import NewSample, held_out_threshold
+from .._resampling.held_out import Threshold
 from .._saving.files import File, Saveable, load
 from .._saving.rows import without_rows
-from .checks import Checks
-from .estimates import Estimates
+from .checks import Diagnosis, Influence
+from .outputs import Margins, Prediction
 from .profile import Profile
-from .resampling import Refits
-from .tables import Tables
+from .resampling import Bootstrap, Validatable
+from .tables import TableResults
 
 
-class Results(Estimates, Tables, Checks, Refits, Saveable, ResultsWrapper):
+def _likelihood(name: str, doc: str) -> Any:
+    return property(lambda self: criteria.likelihood_statistic(self._fit, name), doc=doc)
+
+
+class Results(Validatable, Saveable, ResultsWrapper):
     """A fitted `FenchelYoung` or `MaximumLikelihood` model.
 
     Names follow statsmodels. Coefficients, standard errors and Wald tests are given ξ; effects,
@@ -51,6 +72,696 @@ class Results(Estimates, Tables, Checks, Refits, Saveable, ResultsWrapper):
 
     def __repr__(self) -> str:
         return f"<gevglm.Results: {self._fit.label} of {self._fit.about.response.name}>"
+
+    def _by_term(self, values: Array, columns: Any = None) -> Any:
+        """Label the rows of the ordinary coefficients, and leave out those of smooths."""
+        values = values[self._fit.about.design.ordinary]
+        if not self._fit.about.labelled:
+            return values
+        return (
+            pd.Series(values, self._names)
+            if values.ndim == 1
+            else pd.DataFrame(values, self._names, columns)
+        )
+
+    @property
+    def _results(self) -> "Results":
+        """What statsmodels' MICE takes out of a wrapper."""
+        return self
+
+    @property
+    def _names(self) -> list[str]:
+        return wald.ordinary_names(self._fit)
+
+    @property
+    def params(self) -> Any:
+        """The coefficients, without ξ; NaN where collinearity or separation leaves none."""
+        return self._by_term(self._fit.estimate.coefficients)
+
+    @property
+    def bse(self) -> Any:
+        """Their standard errors, given ξ."""
+        return self._by_term(self._fit.errors)
+
+    @property
+    def tvalues(self) -> Any:
+        """Each coefficient over its standard error."""
+        return self._by_term(self._fit.z)
+
+    @property
+    def pvalues(self) -> Any:
+        """Two-sided p-values for a coefficient of zero."""
+        return self._by_term(self._fit.pvalues)
+
+    @property
+    def xi(self) -> float | None:
+        """The GEV shape, fixed or estimated; None for other links."""
+        return self._fit.xi
+
+    @property
+    def link(self) -> Any:
+        """The fitted link, as a statsmodels link."""
+        return as_link(self._fit.distribution)
+
+    @property
+    def ridge(self) -> float:
+        """The ridge penalty that was used."""
+        return self._fit.estimate.ridge
+
+    @property
+    def converged(self) -> bool:
+        """Whether the fit reached an optimum."""
+        return bool(self._fit.estimate.solution.converged)
+
+    @property
+    def other_maxima(self) -> list[float]:
+        """The log-likelihoods of any lower local maxima that further starts found."""
+        return [-float(value) for value in self._fit.estimate.rivals]
+
+    @property
+    def nobs(self) -> float:
+        """The number of observations, counting each trial and each repeat of a row."""
+        count = self._fit.about.count
+        return round(count) if np.isclose(count, round(count), rtol=1e-12) else count
+
+    @property
+    def df_model(self) -> float:
+        """The independent columns and levels, less the intercept; effective, if penalised."""
+        constant = (
+            self._fit.about.design.intercept is not None or self._fit.estimate.layout.absorbed
+        )
+        return self._fit.rank - bool(constant)
+
+    @property
+    def df_resid(self) -> float:
+        """The observations less the independent columns."""
+        return self.nobs - self._fit.rank
+
+    @property
+    def df_resid_inference(self) -> float:
+        """The degrees of freedom under ``use_t``: with clusters, their number less one."""
+        return self._fit.df_inference
+
+    @property
+    def use_t(self) -> bool:
+        """Whether tests and intervals use the t distribution."""
+        return self._fit.use_t
+
+    @property
+    def cov_type(self) -> str:
+        """The kind of covariance."""
+        return self._fit.choice.recipe.kind
+
+    @property
+    def cov_kwds(self) -> dict[str, Any]:
+        """Its keywords, less any that held a value for each row, and a ``description``."""
+        return self._fit.choice.keywords | {"description": self._fit.choice.description}
+
+    llf = _likelihood("llf", "The log-likelihood of the single trials; likelihood fits only.")
+    aic = _likelihood("aic", "Akaike's criterion, counting an estimated ξ; likelihood fits only.")
+    aicc = _likelihood("aicc", "The AIC corrected for small samples; likelihood fits only.")
+    bic = _likelihood("bic", "Schwarz's criterion, from the log-likelihood; likelihood fits only.")
+    deviance = _likelihood(
+        "deviance", "Against a saturated model of the rows; likelihood fits only."
+    )
+    llnull = _likelihood("llnull", "The log-likelihood of an intercept alone, with any offset.")
+    null_deviance = _likelihood("null_deviance", "The deviance of that model.")
+    prsquared = _likelihood("prsquared", "McFadden's pseudo R-squared, 1 - llf / llnull.")
+    llr = _likelihood("llr", "The likelihood ratio statistic against an intercept alone.")
+    llr_pvalue = _likelihood("llr_pvalue", "Its p-value, which takes the rows as independent.")
+
+    @property
+    def dispersion(self) -> float:
+        """Pearson's statistic over its degrees of freedom under ``cov_type="quasi"``; else 1."""
+        return self._fit.choice.recipe.dispersion
+
+    @property
+    def scale(self) -> float:
+        """The dispersion, under statsmodels' name."""
+        return self.dispersion
+
+    @property
+    def normalized_cov_params(self) -> Any:
+        """The covariance over the dispersion."""
+        return self.cov_params() / self.dispersion
+
+    @property
+    def loss(self) -> float:
+        """The mean loss of a Fenchel-Young fit. It cannot compare fits at different shapes."""
+        if self._fit.settings.likelihood:
+            raise AttributeError("Only Fenchel-Young fits have a loss; this fit has llf.")
+        if self._fit.settings.has_effort:
+            raise AttributeError("The loss has no closed form under exposure. Use gic or brier.")
+        return criteria.mean_loss(self._fit)
+
+    @property
+    def brier(self) -> float:
+        """The mean squared error of the fitted probabilities."""
+        return criteria.measures(self._fit).brier
+
+    @property
+    def gic(self) -> float:
+        """The generalised information criterion; infinite if an outcome is impossible."""
+        return criteria.gic(self._fit)
+
+    def cov_params(self, r_matrix: Any = None, column: Any = None) -> Any:
+        """Return the covariance given ξ: of all coefficients, some columns, or contrasts."""
+        covariance = self._fit.covariance[:, self._fit.about.design.ordinary]
+        if r_matrix is not None:
+            return wald.contrasts(self._fit, wald.restrictions(self._fit, r_matrix)[0])
+        if column is not None:
+            own = np.asarray(self._by_term(covariance))
+            return own[np.ix_(column, column) if np.ndim(column) else (column, column)]
+        return self._by_term(covariance, self._names)
+
+    def cov_joint(self) -> pd.DataFrame:
+        """Return the joint covariance of the coefficients and an estimated ξ, which comes last.
+
+        Effects and predictions use it. For a coefficient, ``conf_int(method="profile")`` holds its
+        level better than this matrix does.
+        """
+        joint, names = self._fit.sandwich.joint, [*self._names, "xi"]
+        if joint is None:
+            raise ValueError("There is no joint covariance: the shape is fixed or not identified.")
+        shown = np.r_[self._fit.about.design.ordinary, True]
+        return pd.DataFrame(self._fit.in_design_columns(joint)[shown][:, shown], names, names)
+
+    def conf_int(self, alpha: float = 0.05, *, method: str = "wald") -> Any:
+        """Return limits for the coefficients, in columns 0 and 1.
+
+        Parameters
+        ----------
+        alpha : float
+        method : {"wald", "profile"}
+            "wald" is given ξ. "profile" allows for estimating ξ within ``xi_bounds``, and is the
+            same as "wald" where the link is fixed, with one exception: a likelihood fit under
+            ``cov_type="nonrobust"`` or ``"quasi"`` gets the profile likelihood interval, which
+            is penalised under ``bias_reduction``.
+        """
+        if one_of("method", method, ("wald", "profile")) == "wald":
+            return self._by_term(self._fit.limits(alpha))
+        return self._by_term(profile_interval(self._fit, alpha))
+
+    def coefficients(self, scale: str = "link", alpha: float = 0.05) -> pd.DataFrame:
+        """Return ``estimate``, ``std_err``, ``pvalue``, ``lower`` and ``upper``, allowing for ξ.
+
+        With an estimated ξ the limits are the profile interval, the p-value is the level at which
+        it reaches zero, and the standard error is the farther 95% limit's distance over 1.96 (or
+        over t's critical value).
+
+        Parameters
+        ----------
+        scale : {"link", "log-odds", "odds"}
+            "log-odds" gives the coefficients of the logistic curve that is nearest to the fitted
+            one, so that any two fits can be compared; a logit's are its own. "odds" gives their
+            exponentials, which are odds ratios averaged along the fitted curve.
+        alpha : float
+        """
+        return coefficients(self._fit, scale, alpha)
+
+    def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None) -> Any:
+        """Test linear hypotheses one by one, given ξ, as in statsmodels: ``"a = b, c = 0"``."""
+        return wald.t_test(self._fit, r_matrix, cov_p, use_t)
+
+    def wald_test(
+        self, r_matrix: Any, cov_p: Any = None, *, use_f: bool | None = None, scalar: bool = True
+    ) -> Any:
+        """Test linear hypotheses jointly, given ξ. The statistic is always a scalar."""
+        return wald.wald_test(self._fit, r_matrix, cov_p, use_f)
+
+    def f_test(self, r_matrix: Any, cov_p: Any = None) -> Any:
+        """Return `wald_test` in its F form."""
+        return wald.wald_test(self._fit, r_matrix, cov_p, use_f=True)
+
+    def wald_test_terms(
+        self,
+        skip_single: bool = False,
+        extra_constraints: Sequence[tuple[str, Any]] | None = None,
+        combine_terms: Sequence[str] | None = None,
+        scalar: bool = True,
+    ) -> Any:
+        """Test each term of the formula, as in statsmodels; the result has a ``table``."""
+        extra, combined = extra_constraints or (), combine_terms or ()
+        return wald.wald_test_terms(self._fit, skip_single, extra, combined)
+
+    def t_test_pairwise(self, term_name: str, method: Any = "hs", alpha: float = 0.05) -> Any:
+        """Compare each pair of a factor's levels, as in statsmodels; see ``result_frame``."""
+        return wald.t_test_pairwise(self._fit, term_name, method, alpha)
+
+    def shape_test(self, xi: float | None = None) -> HypothesisTest:
+        """Test that the shape is `xi`, by default the fixed one, with a robust score test.
+
+        For a Fenchel-Young fit with an estimated ξ, it is the test that its interval inverts.
+        """
+        return hypotheses.shape_score_test(self._fit, xi)
+
+    def logit_test(self, reflect: bool | None = None) -> HypothesisTest:
+        """Test that the logit link is adequate for this model, with a robust score test.
+
+        The alternative bends the logit towards the GEV, or with `reflect` its reflection; by
+        default, the one that was fitted. A missing term can also make the test reject.
+        """
+        return hypotheses.logit_test(self._fit, reflect)
+
+    def nested_test(self, restricted: "Results", method: str | None = None) -> HypothesisTest:
+        """Test a smaller model, fitted to the same rows, against this one.
+
+        Parameters
+        ----------
+        restricted : Results
+        method : {"lr", "profile", "wald"}, optional
+            By default the likelihood ratio where it is valid: for plain likelihood fits to
+            independent rows. Otherwise "profile", a Wald test with this fit's covariance that
+            allows for an estimated ξ, and for the few clusters that may carry the variance.
+            "wald" allows for neither, as in `wald_test`, and can reject far too often.
+        """
+        if not isinstance(restricted, Results):
+            raise TypeError("restricted must be the results of a gevglm fit.")
+        return nested.nested_test(self._fit, restricted._fit, method)
+
+    _scale = "link"
+
+    def _column(self, scale: str, alpha: float) -> Column:
+        return fit_column(self._fit, scale, alpha)
+
+    def summary(
+        self,
+        yname: str | None = None,
+        xname: Sequence[str] | None = None,
+        title: str | None = None,
+        alpha: float = 0.05,
+        *,
+        scale: str = "link",
+        labels: Mapping[Any, str] | None = None,
+        omit: str | Sequence[str] = (),
+        digits: int = 4,
+        stars: bool | Sequence[float] = False,
+        statistics: str | Sequence[str] | None = None,
+        notes: Notes = True,
+        effects: bool = False,
+    ) -> Summary:
+        """Return the fit's tables. Their errors, p-values and intervals allow for estimating ξ.
+
+        `yname` and `xname` rename the response and the coefficients, as in statsmodels. The other
+        arguments are those of `gevglm.table`.
+        """
+        options = Options.of(alpha, scale, omit, digits, stars, statistics, effects)
+        return fit_summary(self._fit, options, yname, xname, title, labels, notes)
+
+    def summary2(
+        self,
+        yname: str | None = None,
+        xname: Sequence[str] | None = None,
+        title: str | None = None,
+        alpha: float = 0.05,
+        *,
+        scale: str = "link",
+        labels: Mapping[Any, str] | None = None,
+    ) -> Summary:
+        """Return `summary` with DataFrames as its ``tables``, laid out as in statsmodels.
+
+        The p-values and limits allow for estimating ξ. On the link's scale, ``Std.Err.`` and
+        ``z`` are `bse` and `tvalues`, which do not.
+        """
+        options = Options.of(alpha, scale, (), 4, False, None, False)
+        return fit_summary(self._fit, options, yname, xname, title, labels, True, frames=True)
+
+    def for_tables(self, scale: str = "log-odds") -> TableResults:
+        """Return the numbers of `coefficients` in the form that other table packages take.
+
+        stargazer, maketables and ``summary_col`` read `bse` and `pvalues`, which are given ξ.
+        Pass them this in place of the results. `scale` is "log-odds" or "link".
+        """
+        return TableResults(self, scale)
+
+    def predict(
+        self,
+        exog: Any = None,
+        transform: bool = True,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        which: str = "mean",
+        average_xi: bool = False,
+        random: bool = True,
+    ) -> Any:
+        """Predict one value for each row, with NaN where a covariate is missing.
+
+        Parameters
+        ----------
+        exog : frame, dict or array, optional
+            By default the fitted rows. Columns are matched by name. A Dask frame gives a lazy
+            Dask Series.
+        transform : bool
+            False takes `exog` as a design matrix, not as the formula's columns.
+        offset, exposure : column, values or number, optional
+            One that the model had by name is read from `exog`; any other must be given.
+            ``exposure=1`` gives the risk for one unit of effort.
+        which : {"mean", "linear"}
+            The probability, or the linear predictor.
+        average_xi : bool
+            Average the probabilities over the shapes of the profile, each weighted by its
+            support in the data. They are then rarely exactly 0 or 1.
+        random : bool
+            True gives a row its group's fitted random effect. False averages the probability
+            over the distribution of the effects, as is done anyway for a group that the fit
+            never saw. An unseen level of an absorbed factor gives NaN.
+        """
+        return prediction.predicted(
+            self._fit,
+            exog,
+            offset=offset,
+            exposure=exposure,
+            transform=transform,
+            which=which,
+            average_xi=average_xi,
+            random=random,
+        )
+
+    def get_prediction(
+        self,
+        exog: Any = None,
+        transform: bool = True,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        which: str = "mean",
+        average_xi: bool = False,
+        random: bool = True,
+        row_labels: Any = None,
+        average: bool = False,
+        agg_weights: Any = None,
+    ) -> Prediction:
+        """Predict probabilities with intervals; the other arguments are those of `predict`.
+
+        Parameters
+        ----------
+        row_labels : list, optional
+            The index of ``summary_frame()``.
+        average : bool
+            Give the mean over the rows, each times its `agg_weights`, as statsmodels does.
+        """
+        how = (
+            partial(prediction.average_forecast, weights=agg_weights)
+            if average
+            else prediction.forecast
+        )
+        found = how(
+            self._fit,
+            exog,
+            offset=offset,
+            exposure=exposure,
+            transform=transform,
+            which=which,
+            average_xi=average_xi,
+            random=random,
+        )
+        return Prediction(found, row_labels)
+
+    @property
+    def fittedvalues(self) -> Any:
+        """The fitted probabilities."""
+        return self.predict()
+
+    @property
+    def resid_response(self) -> Any:
+        """The outcome less the fitted probability."""
+        return residuals(self._fit, "response")
+
+    @property
+    def resid_pearson(self) -> Any:
+        """Pearson residuals, times the square root of any weight."""
+        return residuals(self._fit, "pearson")
+
+    @property
+    def resid_deviance(self) -> Any:
+        """Deviance residuals, times the square root of any weight; also ``resid_dev``."""
+        return residuals(self._fit, "deviance")
+
+    resid_dev = resid_deviance
+
+    @property
+    def resid_working(self) -> Any:
+        """The response residuals over the slope of the fitted curve."""
+        return residuals(self._fit, "working")
+
+    @property
+    def resid_generalized(self) -> Any:
+        """The slope of an observation's log-likelihood in its linear predictor."""
+        return residuals(self._fit, "generalized")
+
+    def pred_table(self, threshold: float = 0.5) -> Array:
+        """Count the outcomes (rows: 0, 1) by whether their probability exceeds `threshold`."""
+        return classified(self._fit, threshold)
+
+    def marginal_effects(
+        self,
+        variables: str | Sequence[str] | None = None,
+        *,
+        at: Any = None,
+        by: Any = None,
+        contrast: bool = False,
+        random: bool = False,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Return the average effect of each variable on the probability of an event.
+
+        A variable moves in all its terms at once. A number gets a slope, an indicator the
+        change from 0 to 1, and a factor the change from its reference to each other level. A
+        number in which the risk jumps, as with ``I(x > 3)``, gets the change from its least to
+        its greatest value. Averages honour the weights; standard errors use the fit's
+        covariance, allow for an estimated ξ, and take the covariates as fixed. If each cluster has
+        its own effect, they also hold the variation between the clusters' averages.
+
+        Parameters
+        ----------
+        variables : str or list of str, optional
+            Columns of the data; by default all in the formula.
+        at : dict, "mean" or "median", optional
+            Values to give variables in every row, as in ``{"x": [0, 1], "z": "mean"}``; a list
+            gives a result for each value. "mean" or "median" alone sets every variable so. For a
+            factor either means its commonest level; alone, they average over levels that tie.
+            They are taken within each group of `by`, and without rows that separation has
+            settled. The result prints the values used, and holds them in ``attrs["at"]``.
+        by : column or columns, optional
+            Average within each group.
+        contrast : bool
+            Give second differences: the effect in each group of `by`, or at each value of a list
+            in `at`, less that in the first. With several, the last one named is compared.
+        random : bool
+            By default risks are averaged over the distribution of any random effects, as by
+            ``predict(random=False)``. True gives each row its group's fitted effect; these are
+            shrunk, so with few events a group they understate the risk.
+        alpha : float
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``estimate``, ``std_err``, ``pvalue``, ``lower`` and ``upper``.
+        """
+        wanted = effects.marginal_effects(self._fit, variables)
+        return effects.explained(
+            effects.effects_table(
+                self._fit, wanted, at, by, alpha, contrast=contrast, random=random
+            )
+        )
+
+    def first_difference(
+        self,
+        changes: Mapping[str, Any],
+        *,
+        at: Any = None,
+        by: Any = None,
+        contrast: bool = False,
+        random: bool = False,
+        together: bool = False,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Return the change in the average probability as a variable moves between two values.
+
+        Parameters
+        ----------
+        changes : dict
+            ``{"x": (from, to)}``. Each variable gets its own row, unless `together` is set.
+        at, by, contrast, random, alpha
+            As in `marginal_effects`, whose columns the result has.
+        together : bool
+            Make all the changes at once.
+        """
+        wanted = effects.changes(self._fit, changes, together)
+        return effects.explained(
+            effects.effects_table(
+                self._fit, wanted, at, by, alpha, contrast=contrast, random=random
+            )
+        )
+
+    def risk_ratio(
+        self,
+        changes: Mapping[str, Any],
+        *,
+        at: Any = None,
+        by: Any = None,
+        contrast: bool = False,
+        random: bool = False,
+        together: bool = False,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Return the ratio of the two average probabilities that `first_difference` subtracts.
+
+        The interval, and the p-value for a ratio of 1, come from the log scale.
+        """
+        wanted = effects.changes(self._fit, changes, together)
+        return effects.explained(
+            effects.effects_table(
+                self._fit, wanted, at, by, alpha, ratio=True, contrast=contrast, random=random
+            )
+        )
+
+    def response_curve(
+        self,
+        variable: str,
+        values: Any = None,
+        *,
+        at: Any = None,
+        random: bool = False,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Return the average probability with a variable set to each of some values.
+
+        Parameters
+        ----------
+        variable : str
+        values : list, optional
+            By default a factor's levels, or 50 points over a number's range.
+        at, random, alpha
+            As in `marginal_effects`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row a value: ``estimate``, ``std_err``, and ``lower`` and ``upper`` inside [0, 1].
+        """
+        return effects.average_risks(self._fit, variable, values, at, alpha, random)
+
+    def get_margeff(
+        self,
+        at: str = "overall",
+        method: str = "dydx",
+        atexog: Any = None,
+        dummy: bool = False,
+        count: bool = False,
+    ) -> Margins:
+        """Return marginal effects in statsmodels' form.
+
+        They are by variable, as in `marginal_effects`. The arguments that speak of the design's
+        columns give statsmodels' own effects, by column: "zero", "all", `count`, and an array
+        in or as `atexog`.
+
+        Parameters
+        ----------
+        at : {"overall", "mean", "median", "zero", "all"}
+        method : {"dydx", "dyex", "eydx", "eyex"}
+        atexog : dict or array, optional
+            Values for variables or columns, by name or by position; or rows of the design.
+        dummy : bool
+            Give 0/1 numbers a change in place of a slope. Factors always get changes.
+        count : bool
+            Give counts half the change from one less to one more.
+        """
+        return Margins(self._fit, at, method, atexog, dummy, count)
+
+    def diagnose(self, groups: Any = None, coords: Any = None) -> Diagnosis:
+        """Check the fit, and say what to do about each finding.
+
+        Beyond the fit's own warnings, score tests look for a curve missing from each number,
+        variation left between groups, and residual correlation in space. The chance that any of
+        them is a false alarm is at most about 5%.
+
+        Parameters
+        ----------
+        groups : str, list of str or array, optional
+            One or more groupings to test. By default, those of the covariance and the formula.
+        coords : list of two str, or array, optional
+            Coordinates. By default, those of a Conley covariance or of the formula.
+        """
+        return Diagnosis(self._fit, groups, coords)
+
+    def quantile_residuals(self, seed: int = 0) -> pd.Series:
+        """Return randomised quantile residuals, which are standard normal if the model is right.
+
+        Parameters
+        ----------
+        seed : int
+            Fixes the random part, which spreads each discrete outcome over its range.
+        """
+        found = quantile_residuals(self._fit, checked_seed(seed))
+        return pd.Series(found, self._fit.in_memory("This").source.index, name="residual")
+
+    def get_influence(self) -> Influence:
+        """Return each row's leverage, Cook's distance and DFBETAS."""
+        return Influence(self._fit)
+
+    def bootstrap(
+        self,
+        draws: int = 999,
+        *,
+        groups: Any = None,
+        seed: int | None = None,
+        n_jobs: int | None = None,
+        progress: bool = True,
+    ) -> Bootstrap:
+        """Refit to resampled rows or clusters, choosing ξ again in each draw if it was estimated.
+
+        Parameters
+        ----------
+        draws : int
+        groups : column or False, optional
+            Draw whole groups. By default, the fit's own clusters if it has one way of them.
+            With several columns, each combination of their values is a group.
+            Rows of a case-control sample are drawn within each outcome.
+        seed : int, optional
+            By default a new one, which the result states.
+        n_jobs : int, optional
+            As in joblib. The numbers do not depend on it.
+        progress : bool
+        """
+        return Bootstrap(bootstrap(self._fit, draws, groups, seed, n_jobs, progress), self._fit)
+
+    def _fits_to_validate(self) -> Mapping[str, Fit]:
+        fit = self._fit
+        twin = fit if fit.is_logit or fit.sample is None else logit_twin(fit)
+        return {twin.label: twin, fit.label: fit}
+
+    def f_threshold(
+        self,
+        exog: Any = None,
+        endog: Any = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        beta: float = 1.0,
+        **validation: Any,
+    ) -> Threshold:
+        """Choose the cut on the probability that has the best F-measure on held-out rows.
+
+        Parameters
+        ----------
+        exog : frame or array, optional
+            Rows that the fit has not seen. Without them, out-of-fold predictions are used.
+        endog : column or values, optional
+            Their outcomes; by default the response's column in `exog`.
+        offset, exposure : values, optional
+            Theirs, as in `predict`.
+        beta : float
+            The weight of recall against precision.
+        **validation
+            Arguments of `cross_validate`, when there is no `exog`.
+        """
+        if all(given is None for given in (exog, endog, offset, exposure)):
+            return self.cross_validate(**validation).f_thresholds(beta)[self._fit.label]
+        if validation or exog is None:
+            raise ValueError("Give either held-out rows as exog, or arguments of cross_validate.")
+        return held_out_threshold(self._fit, NewSample(exog, endog, offset, exposure), beta)
 
     @property
     def profile(self) -> Profile | None:

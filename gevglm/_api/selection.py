@@ -38,8 +38,6 @@ class Selection(Printable, Validatable, Saveable):
         The `Results` of each candidate, the best first, under the labels of `table`.
     """
 
-    _saved = ("_ranking", "results")
-
     def __init__(self, ranking: Ranking) -> None:
         self._ranking = ranking
         self.results = {label: results_of(fit) for label, fit in ranking.fits.items()}

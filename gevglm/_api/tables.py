@@ -8,10 +8,7 @@ from statsmodels.base.wrapper import ResultsWrapper
 
 from .._common.arguments import one_of
 from .._inference.coefficients import coefficients
-from .._inference.fit import Fit
-from .._report.tables.column import Column, fit_column
 from .._report.tables.comparison import side_by_side
-from .._report.tables.fit import fit_summary
 from .._report.tables.options import Notes, Options
 from .._report.writers.summary import Summary
 from .._report.writers.text import Latex
@@ -134,61 +131,3 @@ class TableResults(ResultsWrapper):
         """Return the limits, in columns 0 and 1."""
         frame = coefficients(self._source._fit, self._scale, alpha)
         return frame[["lower", "upper"]].set_axis([0, 1], axis=1)
-
-
-class Tables:
-    _fit: Fit
-    _scale = "link"
-
-    def _column(self, scale: str, alpha: float) -> Column:
-        return fit_column(self._fit, scale, alpha)
-
-    def summary(
-        self,
-        yname: str | None = None,
-        xname: Sequence[str] | None = None,
-        title: str | None = None,
-        alpha: float = 0.05,
-        *,
-        scale: str = "link",
-        labels: Mapping[Any, str] | None = None,
-        omit: str | Sequence[str] = (),
-        digits: int = 4,
-        stars: bool | Sequence[float] = False,
-        statistics: str | Sequence[str] | None = None,
-        notes: Notes = True,
-        effects: bool = False,
-    ) -> Summary:
-        """Return the fit's tables. Their errors, p-values and intervals allow for estimating ξ.
-
-        `yname` and `xname` rename the response and the coefficients, as in statsmodels. The other
-        arguments are those of `gevglm.table`.
-        """
-        options = Options.of(alpha, scale, omit, digits, stars, statistics, effects)
-        return fit_summary(self._fit, options, yname, xname, title, labels, notes)
-
-    def summary2(
-        self,
-        yname: str | None = None,
-        xname: Sequence[str] | None = None,
-        title: str | None = None,
-        alpha: float = 0.05,
-        *,
-        scale: str = "link",
-        labels: Mapping[Any, str] | None = None,
-    ) -> Summary:
-        """Return `summary` with DataFrames as its ``tables``, laid out as in statsmodels.
-
-        The p-values and limits allow for estimating ξ. On the link's scale, ``Std.Err.`` and
-        ``z`` are `bse` and `tvalues`, which do not.
-        """
-        options = Options.of(alpha, scale, (), 4, False, None, False)
-        return fit_summary(self._fit, options, yname, xname, title, labels, True, frames=True)
-
-    def for_tables(self, scale: str = "log-odds") -> TableResults:
-        """Return the numbers of `coefficients` in the form that other table packages take.
-
-        stargazer, maketables and ``summary_col`` read `bse` and `pvalues`, which are given ξ.
-        Pass them this in place of the results. `scale` is "log-odds" or "link".
-        """
-        return TableResults(self, scale)

@@ -119,7 +119,7 @@ def _written_in_formula(design: Design, name: str) -> list[float]:
 
 def _numeric_columns(design: Design) -> dict[int, tuple[str, ...]]:
     """Map each design column that is no mere dummy to the numbers that it reads."""
-    found = {}
+    found: dict[int, tuple[str, ...]] = {}
     for term, columns in zip(design.terms, design.term_columns, strict=True):
         factors = [design.factors[code] for code in sorted(term.factors)]
         if names := [name for f in factors if f.levels is None for name in f.expression.columns]:
@@ -130,7 +130,8 @@ def _numeric_columns(design: Design) -> dict[int, tuple[str, ...]]:
 def _suspects(fit: Fit, glimpse: Block) -> tuple[list[int], list[str]]:
     """Choose the design columns and the variables that deserve a look at every row."""
     sample, design = fit.data(), fit.about.design
-    columns, names = [], []
+    columns: list[int] = []
+    names: list[str] = []
     for j, read in _numeric_columns(design).items():
         factor = design.factors.get(design.names[j])
         ends = Ends.of(np.r_[glimpse.x[:, j], np.repeat(sample.extent[:, j], 3)])

@@ -9,7 +9,7 @@ from .._common.arrays import Array, group_sums, inverse, quadratic_forms
 from .._common.findings import Finding, Kind
 from .._common.threads import numerics
 from .._data.sample import MemorySample
-from .._inference.covariance import Recipe, bread, importance, sandwich
+from .._inference.covariances.sandwich import Recipe, bread, importance, sandwich
 from .._inference.fit import Fit, square_root
 from .score_tests import gathered
 

@@ -40,7 +40,7 @@ LOG_EFFORT_IN_LOGIT = Kind(
 
 def _glimpse(fit: Fit) -> Block:
     """Return rows from all over the sample; large data have a subsample that is already at hand."""
-    rows = fit.rows.pilot or fit.rows
+    rows = fit.rows.subsample or fit.rows
     step = 1 + rows.totals.rows // _GLIMPSED_ROWS
     (blocks,) = rows.sum(lambda block: ([block.take(np.arange(0, len(block.y), step))],))
     return MemoryRows(blocks).gathered()

@@ -9,9 +9,9 @@ import numpy as np
 from .._common.findings import Finding, Kind
 from .._common.words import p_value
 from .._data.sample import MemorySample
+from .._inference.covariances.nearby import Neighbours
 from .._inference.criteria import pearson_dispersion
 from .._inference.fit import Fit
-from .._inference.nearby import Neighbours
 from .._solver.blocks import Block
 from .score_tests import (
     Residuals,

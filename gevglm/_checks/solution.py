@@ -85,7 +85,7 @@ FINITE_BY_RIDGE = Kind("separation", "warning", *_KEPT_FINITE)
 
 
 def separation(fit: Fit) -> Iterator[Finding]:
-    layout, kept_finite = fit.estimate.layout, fit.estimate.tamed
+    layout, kept_finite = fit.estimate.layout, fit.estimate.finite_separation
     if layout.separation is not None:
         lost = ~layout.estimable
         lost[layout.full_basis.dropped] = False

@@ -12,9 +12,9 @@ from .._common.errors import DataError
 from .._common.words import listing
 from .._data.sample import MemorySample
 from .._formula.columns import codes_of, numbers
-from .._inference.dependence import Clusters
+from .._inference.covariances.clusters import Clusters
+from .._inference.covariances.nearby import Neighbours
 from .._inference.fit import Fit
-from .._inference.nearby import Neighbours
 
 Keys = list[tuple[str, pd.Series]]
 

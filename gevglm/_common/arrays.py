@@ -71,11 +71,11 @@ def combined_codes(columns: Array) -> Array:
     """Number the distinct rows of a matrix of non-negative integer codes."""
     codes = columns[:, 0]
     for column in columns.T[1:]:
-        codes = _renumbered(codes * (int(column.max()) + 1) + column)
+        codes = renumbered(codes * (int(column.max()) + 1) + column)
     return codes
 
 
-def _renumbered(keys: Array) -> Array:
+def renumbered(keys: Array) -> Array:
     if keys.max() > 4 * len(keys):
         return np.unique(keys, return_inverse=True)[1]
     return (np.cumsum(np.bincount(keys) > 0) - 1)[keys]

@@ -51,11 +51,6 @@ class Finding:
     #: The fits of a comparison that it holds for, unless it holds for all.
     fits: tuple[str, ...] = ()
 
-    @classmethod
-    def worded(cls, topic: str, level: Level, message: str, advice: str = "") -> "Finding":
-        """Wrap finished sentences, as older saved files hold."""
-        return Kind(topic, level, "{message}", "{advice}")(message=message, advice=advice)
-
     @property
     def topic(self) -> str:
         return self.kind.topic

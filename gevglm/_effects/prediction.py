@@ -19,7 +19,7 @@ from .._data.new_rows import NewRows, new_rows_in_parts
 from .._data.source import is_dask
 from .._data.weights import read_numbers
 from .._formula.design import Design
-from .._inference.covariance import Sandwich
+from .._inference.covariances.sandwich import Sandwich
 from .._inference.fit import Fit
 from .._inference.profile import shape_covariances, shape_mixture
 from .._solver.blocks import block_rows

@@ -9,7 +9,7 @@ from .._common.arguments import checked_alpha, one_of
 from .._common.arrays import Array, quadratic_forms
 from .._common.threads import numerics
 from .._formula.design import Smooth
-from .._inference.coefficients import _nearest_logistic
+from .._inference.coefficients import nearest_logistic
 from .._inference.fit import Fit, square_root
 from .._inference.over_shapes import trace
 from .._inference.shape_test import shape_df
@@ -53,7 +53,7 @@ def smooth_curve(
         curve = basis @ found.solution.beta
         if as_fitted:
             return curve, basis
-        line, moves = _nearest_logistic(fit.problem.at(found.solution).rows, found)
+        line, moves = nearest_logistic(fit.problem.at(found.solution).rows, found)
         return line[1] * curve, line[1] * basis + np.outer(curve, moves[1])
 
     def given(found: Estimate, covariance: Array) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ import pandas as pd
 from .._common.arguments import checked_alpha
 from .._common.arrays import Array, quadratic_forms
 from .._common.threads import numerics
-from .._inference.covariance import importance
+from .._inference.covariances.sandwich import importance
 from .._inference.fit import Fit, remembered, square_root, t_pvalue, t_quantile
 from .._solver.blocks import Block, Sums
 

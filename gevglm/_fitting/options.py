@@ -10,7 +10,7 @@ import numpy as np
 from .._common.arguments import flag, one_of, whole_number
 from .._common.findings import Finding, Kind
 from .._data.sample import Sample
-from .._inference.covariance_choice import CovarianceChoice, choose_covariance
+from .._inference.covariances.choice import CovarianceChoice, choose_covariance
 from .._links.adapter import as_distribution, checked_shape
 from .._links.distributions import gev
 from .._tuning.estimate import Settings

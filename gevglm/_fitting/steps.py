@@ -11,7 +11,7 @@ from .._common.alerts import warn
 from .._common.findings import Finding, merged
 from .._common.threads import numerics
 from .._data.sample import Sample
-from .._inference.covariance_choice import CovarianceChoice
+from .._inference.covariances.choice import CovarianceChoice
 from .._inference.fit import Fit, explained_estimate, infer
 from .._links.distributions import Distribution
 from .._links.losses import LikelihoodRows

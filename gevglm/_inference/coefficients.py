@@ -50,9 +50,7 @@ def _binned(rows: Rows, beta: Array, centre: float, slope: float) -> Rows:
     return MemoryRows([Block(x, 0 * t, 0 * t, t - x @ beta, totals[0])])
 
 
-def _nearest_logistic(
-    rows: Rows, found: Estimate, rate: float | None = None
-) -> tuple[Array, Array]:
+def nearest_logistic(rows: Rows, found: Estimate, rate: float | None = None) -> tuple[Array, Array]:
     """Return (a, c) of the curve expit(a + ct) nearest to F(t), and their derivatives in beta.
 
     With B = [1, t] and p = expit(a + ct), they solve B'(F - p) = 0. So with W = p(1 - p),
@@ -120,7 +118,7 @@ def log_odds(
     if isinstance(found.distribution, Logistic):
         return found.coefficients, matrix
     directions = np.column_stack([_constant(rows, found, intercept), matrix @ found.solution.beta])
-    line, moves = _nearest_logistic(rows, found, rate)
+    line, moves = nearest_logistic(rows, found, rate)
     values = np.where(found.layout.estimable, directions @ line, np.nan)
     return values, line[1] * matrix + directions @ moves
 

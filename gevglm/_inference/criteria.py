@@ -17,7 +17,7 @@ from .._solver.identify import identify
 from .._solver.problem import Problem
 from .._solver.solve import Solver
 from .._tuning.settings import Settings
-from .covariance import bread, cancelled_share, importance
+from .covariances.sandwich import bread, cancelled_share, importance
 from .fit import Fit, marginal_rank, pearson, remembered
 
 _MOST_NAMED = 1000

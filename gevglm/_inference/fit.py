@@ -25,9 +25,9 @@ from .._tuning.estimate import CompleteSeparation, Estimate, estimate
 from .._tuning.settings import Settings
 from .._tuning.shape_equation import shape_influence
 from .._tuning.shape_search import ShapeSearch
-from .covariance import Recipe, Sandwich, effective_units, sandwich, shape_variances
-from .covariance_choice import CovarianceChoice
-from .dependence import effective_clusters
+from .covariances.choice import CovarianceChoice
+from .covariances.clusters import effective_clusters
+from .covariances.sandwich import Recipe, Sandwich, effective_units, sandwich, shape_variances
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -331,7 +331,7 @@ def covariance_of(
     expected = recipe.expected_information or recipe.method.model_based
     problem = problem.at(solution, None if expected else estimator)
     shape = shape_influence(problem, estimator, solution.beta) if joint else None
-    separated = found.tamed if settings.bias_reduction else None
+    separated = found.finite_separation if settings.bias_reduction else None
     covariance = sandwich(problem, estimator, solution.beta, recipe, shape, separated)
     if (
         np.isnan(covariance.given_shape).any()

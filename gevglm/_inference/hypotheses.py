@@ -13,7 +13,7 @@ from .._links.adapter import checked_shape
 from .._links.distributions import Distribution, Logistic, gev, shape_of
 from .._links.losses import Estimator, LikelihoodRows
 from .._tuning.shape_equation import shape_influence
-from .covariance import shape_variances
+from .covariances.sandwich import shape_variances
 from .criteria import has_penalised_terms
 from .fit import Fit, explained_estimate, remembered
 from .shape_test import profile_test

@@ -15,7 +15,7 @@ from .._solver.newton import Evaluation, Objective, minimize
 from .._solver.problem import Layout, Problem
 from .._solver.solve import Solver
 from .._tuning.shape_search import find_root
-from .covariance import bread
+from .covariances.sandwich import bread
 from .criteria import withheld
 from .fit import Fit, remembered, worked_out
 from .shape_test import CoefficientLimits

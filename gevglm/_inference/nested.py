@@ -12,7 +12,7 @@ from .._common.errors import DataError
 from .._common.threads import numerics
 from .._common.words import listing
 from .._tuning.estimate import Estimate
-from .covariance import effective_units, weight_moments
+from .covariances.sandwich import effective_units, weight_moments
 from .criteria import log_likelihood, withheld
 from .fit import Fit
 from .hypotheses import HypothesisTest, row_identity
@@ -33,10 +33,10 @@ def _aligned_design(full: Fit, restricted: Fit) -> tuple[Array, Array]:
             f"({full.about.rows:,} and {restricted.about.rows:,} rows). Drop incomplete rows first."
         )
     for name, role in (("offset", "offset"), ("effort", "exposure")):
-        if not np.array_equal(*(np.asarray(getattr(each.part, name)) for each in (large, small))):
+        if not np.array_equal(getattr(large.part, name), getattr(small.part, name)):
             raise DataError(f"The two fits must have the same {role}.")
     terms = [
-        {term.label for term in (*d.smooths, *d.groupings)}
+        {smooth.label for smooth in d.smooths} | {grouping.label for grouping in d.groupings}
         for d in (large.about.design, small.about.design)
     ]
     if terms[0] != terms[1]:
@@ -72,10 +72,10 @@ def _no_likelihood_ratio(fit: Fit) -> str | None:
     if fit.about.design.smooths:
         return "the fit has smooths, which are penalised"
     about = fit.about
-    if about.weighted and np.allclose(
-        *fit.rows.sum(lambda b: np.split(weight_moments(b), [1])), rtol=1e-12
-    ):
-        about = replace(about, extras={}, prevalence=None)  # every weight is one
+    if about.weighted:
+        (moments,) = fit.rows.sum(lambda block: (weight_moments(block),))
+        if np.allclose(moments[0], moments[1:], rtol=1e-12):  # every weight is one
+            about = replace(about, extras={}, prevalence=None)
     return withheld(about, fit.settings, "aic")
 
 

@@ -125,7 +125,8 @@ def trace(fit: Fit, quantity: Quantity, alpha: float = 0.05, horizon: float = _H
         return xi, roots, *quantity(found if found.solution.converged else fit.estimate, covariance)
 
     points = zip(*fit.rows.each(point, sorted(shapes)), strict=True)
-    return _joined(*map(np.array, points), interval, (low, high), critical)  # type: ignore[call-arg]
+    knots, roots, estimate, error = map(np.array, points)
+    return _joined(knots, roots, estimate, error, interval, (low, high), critical)
 
 
 def _joined(
@@ -145,7 +146,7 @@ def _joined(
 
     known, inside = np.isfinite(estimate / error), (ends[0] <= knots) & (knots <= ends[1])
     unknown = ~known[inside].any(axis=0)
-    sound = known.any(axis=1) | unknown.all()
+    sound: Any = known.any(axis=1) | unknown.all()
     inside &= sound
     estimate[:, unknown], error[:, unknown] = 0.0, 1.0
     for j in np.flatnonzero(~unknown & ~known[sound].all(axis=0)):

@@ -11,7 +11,7 @@ from .._links.distributions import shape_of
 from .._tuning.estimate import Estimate
 from .._tuning.settings import Settings
 from .._tuning.shape_search import ShapeSearch
-from .covariance import Recipe
+from .covariances.sandwich import Recipe
 from .fit import Fit, remembered, square_root
 from .over_shapes import estimate_at, refit, trace
 from .shape_test import CoefficientLimits, ShapeTest, profile_test, shape_df, shape_interval

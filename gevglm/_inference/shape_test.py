@@ -9,7 +9,7 @@ from .._links.losses import Estimator, FenchelYoungRows, LikelihoodRows
 from .._solver.blocks import Block, Sums
 from .._solver.problem import Problem
 from .._tuning.shape_search import ShapeSearch, find_root
-from .covariance import Recipe, ShapeVariances, shape_variances
+from .covariances.sandwich import Recipe, ShapeVariances, shape_variances
 from .fit import Fit, remembered, worked_out
 
 _NEAR_THE_END = 1e-3

@@ -12,7 +12,7 @@ from .._links.distributions import Logistic
 from .._solver.blocks import Block, Sums
 from .._solver.terms import Terms
 from .._tuning.estimate import Estimate
-from .coefficients import SCALES, _nearest_logistic
+from .coefficients import SCALES, nearest_logistic
 from .fit import Fit, remembered
 from .over_shapes import refit
 from .shape_test import profile_test, shape_interval
@@ -79,7 +79,7 @@ def _sd_rows(fit: Fit, on_link: bool, alpha: float) -> Array:
     def scale(found: Estimate) -> float:
         if on_link or isinstance(found.distribution, Logistic):
             return 1.0
-        return _nearest_logistic(fit.problem.at(found.solution).rows, found)[0][1]
+        return nearest_logistic(fit.problem.at(found.solution).rows, found)[0][1]
 
     terms = _terms(fit.estimate)
     limits = [terms.sd_limits(alpha) * scale(fit.estimate)]

@@ -18,7 +18,7 @@ from .._common.errors import DataError
 from .._common.threads import numerics
 from .._common.words import listing
 from .._formula.engine import linear_constraint
-from .covariance import joint_count
+from .covariances.sandwich import joint_count
 from .fit import Fit, square_root
 
 TOO_FEW_CLUSTERS = (
@@ -191,7 +191,8 @@ def t_test_pairwise(fit: Fit, term_name: str, method: Any, alpha: float) -> Any:
     rows[:, columns] = coding.contrast
     unknown = np.unique(rows * ~estimable, axis=0, return_inverse=True)[1].ravel()
     first, second = np.nonzero(np.triu(np.equal.outer(unknown, unknown), 1))
-    working, df = fit.estimate.layout.basis.apply(rows), fit.df_inference
+    working = fit.estimate.layout.basis.apply(rows)
+    df: float | Array = fit.df_inference
     if fit.sandwich.moves:
         each = (working[second[first == i]] - working[i] for i in range(len(levels)))
         df = np.concatenate([fit.degrees_of_freedom(pairs) for pairs in each])

@@ -13,7 +13,7 @@ from .._inference.profile import is_flat
 from .._links.distributions import shape_of
 from .._resampling.selection import Ranking
 from .._resampling.validation import Validation
-from .._tuning.estimate import INNER_FOLDS
+from .._tuning.folds import INNER_FOLDS
 from .notes import NAMES
 from .procedure import (
     Cite,

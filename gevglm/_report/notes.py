@@ -8,7 +8,7 @@ import pandas as pd
 from .._common.findings import Finding
 from .._common.words import count, number
 from .._effects.uncertainty import with_intervals
-from .._inference.covariance_choice import COVARIANCES
+from .._inference.covariances.choice import COVARIANCES
 from .._inference.fit import Fit
 from .._inference.profile import is_flat, shape_interval
 from .._inference.terms import absorbed

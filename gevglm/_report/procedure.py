@@ -7,7 +7,7 @@ from .._inference.criteria import has_penalised_terms
 from .._inference.fit import Fit
 from .._inference.profile import is_irregular
 from .._inference.terms import absorbed
-from .._tuning.estimate import INNER_FOLDS
+from .._tuning.folds import INNER_FOLDS
 
 #: Gives the citation of a key of `references.WORKS`, with a space before it.
 Cite = Callable[[str], str]

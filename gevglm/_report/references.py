@@ -1,6 +1,6 @@
 """The works that a methods paragraph may cite, under the words that cite them."""
 
-from .._inference.covariance_choice import COVARIANCES
+from .._inference.covariances.choice import COVARIANCES
 
 WORKS = {
     **{kind.citation: kind.reference for kind in COVARIANCES.values() if kind.citation},

@@ -17,12 +17,12 @@ from .._data.source import Source
 from .._fitting.verdict import Judgement
 from .._formula.design import Coding, Design, Factor, Grouping, Smooth, Term
 from .._formula.expression import Expression
-from .._inference.covariance import Recipe, Sandwich
-from .._inference.covariance_choice import CovarianceChoice
+from .._inference.covariances.choice import CovarianceChoice
+from .._inference.covariances.clusters import Clusters, DyadicJackknife, Dyads, Jackknife, Strata
+from .._inference.covariances.nearby import Lags, Neighbours, PanelLags, PooledLags
+from .._inference.covariances.sandwich import Recipe, Sandwich
 from .._inference.criteria import Measures
-from .._inference.dependence import Clusters, DyadicJackknife, Dyads, Jackknife, Strata
 from .._inference.fit import Fit
-from .._inference.nearby import Lags, Neighbours, PanelLags, PooledLags
 from .._inference.shape_test import CoefficientLimits
 from .._inference.terms import Absorbed
 from .._links.adapter import LinkAsFrozen
@@ -84,12 +84,12 @@ _ENTRIES: dict[str, tuple[type, str]] = {
     ),
     "estimate": (
         Estimate,
-        "layout distribution solution ridge other_optima=rivals finite_separation=tamed tuning",
+        "layout distribution solution ridge other_optima=rivals finite_separation tuning",
     ),
     "solution": (Solution, "beta value converged iterations patched terms"),
     "layout": (
         Layout,
-        "basis separation start=guide subsample_is_sound=pilot_is_sound groups smooths",
+        "basis separation start=guide subsample_is_sound groups smooths",
     ),
     "basis": (Basis, "kept rotation null scale"),
     "separation": (Separation, "direction basis rows"),

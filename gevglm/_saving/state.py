@@ -109,7 +109,7 @@ def _as_saved(value: Any) -> Any:
 
 
 def _pickled(value: Any) -> Entry:
-    entry = {TAG: "pickle", "data": None, "text": str(value)}
+    entry: Entry = {TAG: "pickle", "data": None, "text": str(value)}
     # Pickling somebody's object can raise anything.
     with suppress(Exception):
         entry["data"] = None if value is Lost else pickle.dumps(value, PROTOCOL)

@@ -19,7 +19,7 @@ Sums = tuple[Any, ...]
 
 _EAGER_CELLS = 4_000_000
 _EAGER_SPARSE_CELLS = 2**27
-_PILOT_ROWS = 20_000
+_SUBSAMPLE_ROWS = 20_000
 
 
 class Covariates(Protocol):
@@ -151,7 +151,7 @@ class Rows(ABC):
         """Return these rows with `function` applied to each block."""
 
     @cached_property
-    def pilot(self) -> "Rows | None":
+    def subsample(self) -> "Rows | None":
         """A reweighted subsample that gives starting values, if the data are large."""
         return None
 
@@ -215,8 +215,8 @@ class MemoryRows(Rows):
         return _join(blocks)
 
     @cached_property
-    def pilot(self) -> "MemoryRows | None":
-        size = max(_PILOT_ROWS, 100 * self._blocks[0].x.shape[1])
+    def subsample(self) -> "MemoryRows | None":
+        size = max(_SUBSAMPLE_ROWS, 100 * self._blocks[0].x.shape[1])
         if sum(len(block.y) for block in self._blocks) < 4 * size:
             return None
         (events,) = self.sum(lambda block: (len(block.events),))
@@ -232,9 +232,9 @@ class MemoryRows(Rows):
             importance = kept.weighted(1 / shares[kept.y.astype(int)])
             return ([kept.replace(importance=importance, count=None, cell=None)],)
 
-        pilot = MemoryRows.of(_join(self.sum(thin)[0]))
-        pilot.pilot = None
-        return pilot
+        subsample = MemoryRows.of(_join(self.sum(thin)[0]))
+        subsample.subsample = None
+        return subsample
 
 
 def _join(blocks: Sequence[Block]) -> Block:

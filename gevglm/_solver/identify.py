@@ -17,29 +17,29 @@ from .problem import Layout
 from .separation import Separation, find_separation, overlap
 
 
-def _from_pilot(pilot: Rows) -> Layout | None:
+def _from_subsample(subsample: Rows) -> Layout | None:
     """A subsample of full rank that is not separated proves the same of the whole."""
-    basis = find_basis(pilot)
+    basis = find_basis(subsample)
     if basis.null.shape[1]:
         return None
-    overlaps, guide = overlap(basis.rows(pilot))
-    return Layout(basis, None, guide, pilot_is_sound=True) if overlaps else None
+    overlaps, guide = overlap(basis.rows(subsample))
+    return Layout(basis, None, guide, subsample_is_sound=True) if overlaps else None
 
 
 def identify(rows: Rows, like: Layout | None = None) -> Layout:
     """Drop collinear columns and set separated rows aside; `like` only speeds that up."""
-    pilot = rows.pilot
-    if pilot is not None and (layout := _from_pilot(pilot)):
+    subsample = rows.subsample
+    if subsample is not None and (layout := _from_subsample(subsample)):
         return layout
     basis = find_basis(rows)
     if not len(basis.kept):
         raise DataError("Every column of the design is zero, so there is nothing to estimate.")
-    if pilot is not None and basis.null.shape[1]:
-        working = basis.rows(pilot)
+    if subsample is not None and basis.null.shape[1]:
+        working = basis.rows(subsample)
         if smallest_eigenvalue(working.sum(lambda block: (block.gram(),))[0]) > WELL_CONDITIONED:
             overlaps, guide = overlap(working)
             if overlaps:
-                return Layout(basis, None, guide, pilot_is_sound=True)
+                return Layout(basis, None, guide, subsample_is_sound=True)
     same = like is not None and like.basis.is_identity and basis.is_identity
     overlaps, guide = overlap(basis.rows(rows), like.guide if like and same else None)
     separation = None if overlaps else find_separation(rows, basis, guide)

@@ -46,7 +46,7 @@ def crossed_fences(rows: Rows, extent: Array) -> list[Fence]:
         places = np.rint(np.array([0.01, 0.1, 0.5, 0.9, 0.99]) * (len(ordered) - 1))
         return ordered[places.astype(int)] * len(block.y), len(block.y)
 
-    total, count = (rows.pilot or rows).sum(quantiles)
+    total, count = (rows.subsample or rows).sum(quantiles)
     lowest, low, centre, high, highest = total / count
     reach = 3 * np.where(high > low, high - low, highest - lowest)
     fences = [

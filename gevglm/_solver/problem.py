@@ -25,7 +25,7 @@ class Layout:
     separation: Separation | None = None
     #: A rough logit fit, from which any link can start.
     guide: Array | None = None
-    pilot_is_sound: bool = False
+    subsample_is_sound: bool = False
     #: None unless the model has smooths or group effects.
     groups: Groups | None = None
     #: The penalised design columns of each smooth.
@@ -97,9 +97,9 @@ class Problem:
         return layout.basis.rows(rows)
 
     @cached_property
-    def pilot(self) -> Rows | None:
-        pilot = self.source.pilot if self.layout.pilot_is_sound else None
-        return None if pilot is None else self.layout.basis.rows(pilot)
+    def subsample(self) -> Rows | None:
+        subsample = self.source.subsample if self.layout.subsample_is_sound else None
+        return None if subsample is None else self.layout.basis.rows(subsample)
 
     @cached_property
     def penalty(self) -> Array | None:

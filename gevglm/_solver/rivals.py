@@ -50,7 +50,7 @@ class _Rivals:
 
     @property
     def _sample(self) -> Rows:
-        return self._problem.pilot or self._problem.rows
+        return self._problem.subsample or self._problem.rows
 
     @property
     def _best(self) -> Solution:
@@ -150,7 +150,7 @@ class _Rivals:
                 _reweighted(self._sample, weights), self.estimator, self._best.beta
             )
             for start in (self._kick(axes, size), weighted.beta):
-                if self._problem.pilot is not None:
+                if self._problem.subsample is not None:
                     # Large data get only the starts that lead somewhere new on a subsample.
                     run = solver.descend(self._sample, self.estimator, start)
                     if not self._is_new(0.0, run):
@@ -160,7 +160,7 @@ class _Rivals:
 
     def _search_ends(self) -> None:
         """A sharp end holds the rows that reach it, so each set of held rows may be a maximum."""
-        large = self._problem.pilot is not None
+        large = self._problem.subsample is not None
         for attempt in range(1 if large else 5):
             best = self._best
             if best.patched or best.hessian is None:

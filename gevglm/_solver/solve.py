@@ -28,7 +28,7 @@ class Solver:
 
     def cold_start(self, distribution: Distribution) -> Array:
         """Regress the link of the guiding logit's probabilities on the design."""
-        rows, guide = self.problem.pilot or self.problem.rows, self.problem.layout.guide
+        rows, guide = self.problem.subsample or self.problem.rows, self.problem.layout.guide
         rate = rows.totals.event_weight / rows.totals.weight
         groups = self.problem.layout.groups or Groups()
 
@@ -88,16 +88,18 @@ class Solver:
 
     def solve(self, estimator: Estimator, start: Array | None = None) -> Solution:
         """Reach one optimum, from `start` or else from the Fenchel-Young fit."""
-        rows, pilot = self.problem.rows, self.problem.pilot
+        rows, subsample = self.problem.rows, self.problem.subsample
         if start is None:
             start = self.cold_start(estimator.distribution)
             if may_have_rivals(estimator):
                 convex = FenchelYoungRows(estimator.distribution)
-                start = self.rough(pilot or rows, convex, start).beta
-            if pilot is not None:
-                start = self.rough(pilot, estimator, start).beta
+                start = self.rough(subsample or rows, convex, start).beta
+            if subsample is not None:
+                start = self.rough(subsample, estimator, start).beta
         # On large data the start is close already, and the widest patches would only cost passes.
-        close = pilot is not None and isinstance(estimator, LikelihoodRows) and not estimator.ends
+        close = (
+            subsample is not None and isinstance(estimator, LikelihoodRows) and not estimator.ends
+        )
         solution = self.descend(rows, estimator, start, WIDTHS[close:])
         if isinstance(estimator, LikelihoodRows) and solution.value == np.inf:
             return self._from_feasible(estimator, solution)

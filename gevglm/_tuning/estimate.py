@@ -18,10 +18,7 @@ from .._solver.problem import Layout, Problem
 from .._solver.rivals import find_maxima
 from .._solver.separation import Separation
 from .._solver.solve import Solver
-from .folds import (
-    INNER_FOLDS,  # noqa
-    inner_folds,
-)
+from .folds import inner_folds
 from .scores import ROW_SCORES
 from .settings import Settings
 from .shape_equation import with_shape_tangent
@@ -38,7 +35,7 @@ class Estimate:
     #: Values of the objective at other local optima.
     rivals: tuple[float, ...] = ()
     #: Separation that bias reduction or the ridge kept finite.
-    tamed: Separation | None = None
+    finite_separation: Separation | None = None
     #: Cross-validated scores, as rows of shape, ridge and score.
     tuning: Array | None = None
 
@@ -140,13 +137,15 @@ def estimate(
         xi, ridge, _ = tuning[np.argmin(tuning[:, 2])].tolist()
         xi = xi if settings.xi_criterion else None
     plain, layout = _layouts(rows, settings, ridge, like)
-    tamed = plain.separation if layout.separation is None else None
+    finite_separation = plain.separation if layout.separation is None else None
     problem = settings.problem(rows, layout, ridge)
 
     search, distribution, start = None, settings.distribution, None
     if distribution is None:
         # Bias reduction has no criterion of its own, so the plain fit chooses the shape.
-        searched = problem if ridge or tamed is None else settings.problem(rows, plain, 0.0)
+        searched = (
+            problem if ridge or finite_separation is None else settings.problem(rows, plain, 0.0)
+        )
         if searched.layout.width:
             search = settings.search(searched)
             xi = search.estimate() if xi is None else xi
@@ -163,7 +162,7 @@ def estimate(
     if search is not None and best.terms is not None:
         best = with_shape_tangent(problem, estimator, best)
     rivals = tuple(run.value for run in others)
-    return Estimate(layout, distribution, best, ridge, rivals, tamed, tuning), search
+    return Estimate(layout, distribution, best, ridge, rivals, finite_separation, tuning), search
 
 
 def cross_validated_scores(rows: Rows, settings: Settings) -> Array:

@@ -154,12 +154,12 @@ class ShapeSearch:
         self._rows.each(self.at, outwards)
 
     @cached_property
-    def _pilot_search(self) -> "ShapeSearch | None":
+    def _subsample_search(self) -> "ShapeSearch | None":
         problem = self.solver.problem
-        if problem.pilot is None or problem.source.pilot is None:
+        if problem.subsample is None or problem.source.subsample is None:
             return None
-        layout = replace(problem.layout, pilot_is_sound=False)
-        small = replace(problem, source=problem.source.pilot, layout=layout)
+        layout = replace(problem.layout, subsample_is_sound=False)
+        small = replace(problem, source=problem.source.subsample, layout=layout)
         solver = replace(self.solver, problem=small, rough_only=True)
         return ShapeSearch(solver, self.likelihood, self.estimator, self.bounds)
 
@@ -175,20 +175,22 @@ class ShapeSearch:
 
     def _scan(self) -> None:
         """Fit the grid; on large data, only around the dips that a subsample shows."""
-        pilot = self._pilot_search
+        subsample = self._subsample_search
         if self.marginal and not self._rows.shares_passes:
             self._walk()
             return
-        if pilot is None or self._rows.shares_passes:
+        if subsample is None or self._rows.shares_passes:
             self.fill_grid()
             return
-        pilot.fill_grid()
-        values = np.array([np.inf, *(pilot.at(xi).criterion for xi in self.grid), np.inf])
+        subsample.fill_grid()
+        values = np.array([np.inf, *(subsample.at(xi).criterion for xi in self.grid), np.inf])
         dips = (values[1:-1] <= values[:-2]) & (values[1:-1] < values[2:])
         for index in np.flatnonzero(dips).tolist():
             while True:
                 around = range(max(index - 1, 0), min(index + 2, len(self.grid)))
-                fits = {i: self.at(self.grid[i], pilot.at(self.grid[i]).solution) for i in around}
+                fits = {
+                    i: self.at(self.grid[i], subsample.at(self.grid[i]).solution) for i in around
+                }
                 lowest = min(around, key=lambda i: (fits[i].criterion, i != index))
                 if lowest == index:
                     break
@@ -290,8 +292,8 @@ class ShapeSearch:
     def estimate(self) -> float:
         """Return the best shape in the range."""
         # Sparing large data a pass, a subsample that tells shapes apart speaks for the whole.
-        pilot = self._pilot_search
-        if (pilot or self).influence(self.neutral).flat and self.influence(self.neutral).flat:
+        subsample = self._subsample_search
+        if (subsample or self).influence(self.neutral).flat and self.influence(self.neutral).flat:
             return self.neutral
         self._scan()
         if not self.likelihood or self.solver.problem.layout.groups is not None:

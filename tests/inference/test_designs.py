@@ -14,7 +14,8 @@ from statsmodels.tools.numdiff import approx_fprime
 
 from by_definition import DATA, X, Y, both, cdf, close, covariance, fit, multiplier, scores
 from gevglm import DataError, FenchelYoung, MaximumLikelihood
-from gevglm._inference import dependence, nearby
+from gevglm._inference.covariances import clusters as clustering
+from gevglm._inference.covariances import nearby
 
 pytestmark = pytest.mark.filterwarnings("ignore::gevglm.GevglmWarning")
 
@@ -67,7 +68,7 @@ def test_the_jackknife_is_near_that_of_real_refits():
 
 
 def test_several_ways_combine_by_inclusion_and_exclusion_in_any_number_of_passes(monkeypatch):
-    monkeypatch.setattr(dependence, "_NUMBERS_AT_ONCE", 500)
+    monkeypatch.setattr(clustering, "_NUMBERS_AT_ONCE", 500)
     results = jackknifed(FenchelYoung, groups=["few", "a"])
     ways = [["few"], ["a"], ["few", "a"]]
     one, other, joint = (moves(FenchelYoung, results, clusters(*way)) for way in ways)

@@ -19,9 +19,9 @@ from ..source import Source
 from ..usable import Reader, Usable
 from .partitions import Partitions, changed, together
 
-#: The pilot holds about this many numbers of the design at most.
-PILOT_NUMBERS = 6_000_000
-_PILOT_ROWS = 20_000
+#: The subsample holds about this many numbers of the design at most.
+SUBSAMPLE_NUMBERS = 6_000_000
+_SUBSAMPLE_ROWS = 20_000
 _PART_NUMBERS = 2_000_000
 
 #: Some encoded rows, the usable rows of their partition, and their places among those.
@@ -138,14 +138,14 @@ class PartitionRows(Rows):
         return self.known_totals or super().totals
 
     @cached_property
-    def pilot(self) -> Rows | None:
+    def subsample(self) -> Rows | None:
         """A subsample of bounded size, held by the client. No estimate is taken from it."""
         if self.parent is not None:
-            pilot = self.parent.pilot
-            return pilot if pilot is None or self.step is None else pilot.map(self.step)
+            subsample = self.parent.subsample
+            return subsample if subsample is None or self.step is None else subsample.map(self.step)
         rows, width = self.totals.rows, len(self.blocks.parts.design.names)
-        wanted = max(_PILOT_ROWS, 100 * width)
-        size = min(max(wanted, rows // 25), PILOT_NUMBERS / 1.5 / width)
+        wanted = max(_SUBSAMPLE_ROWS, 100 * width)
+        size = min(max(wanted, rows // 25), SUBSAMPLE_NUMBERS / 1.5 / width)
         if rows < 4 * min(wanted, size) or size < 10 * width:
             return None
         counts = np.maximum([rows - self.event_rows, self.event_rows], 1)
@@ -159,6 +159,6 @@ class PartitionRows(Rows):
 
         # Tasks that shared this pass would each fetch a copy.
         (kept,) = checked(self.partitions.sum(self.blocks, thin, share=False), self.mark)
-        pilot = MemoryRows.of(MemoryRows(kept).gathered())
-        pilot.pilot = None
-        return pilot
+        subsample = MemoryRows.of(MemoryRows(kept).gathered())
+        subsample.subsample = None
+        return subsample

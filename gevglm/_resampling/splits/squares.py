@@ -14,7 +14,7 @@ from ..._common.findings import Finding, Kind
 from ..._common.words import listing
 from ..._data.sample import MemorySample
 from ..._formula.columns import numbers
-from ..._inference.nearby import EARTH_RADIUS_KM, read_places
+from ..._inference.covariances.nearby import EARTH_RADIUS_KM, read_places
 
 _SQUARES_ACROSS = 10
 _KM_PER_DEGREE = np.radians(EARTH_RADIUS_KM)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._common.arrays import (
+from ..._common.arrays import (
     Array,
     gram,
     inverse,
@@ -16,13 +16,13 @@ from .._common.arrays import (
     smallest_eigenvalue,
     unit_diagonal,
 )
-from .._links.losses import Estimator, RowScore
-from .._solver.blocks import Block, Sums
-from .._solver.problem import Problem, Profiled
-from .._solver.separation import Separation
-from .._tuning.shape_equation import ShapeInfluence
-from .covariance_kinds import COVARIANCES, Covariance, Dependence
-from .dependence import jackknife
+from ..._links.losses import Estimator, RowScore
+from ..._solver.blocks import Block, Sums
+from ..._solver.problem import Problem, Profiled
+from ..._solver.separation import Separation
+from ..._tuning.shape_equation import ShapeInfluence
+from .clusters import jackknife
+from .kinds import COVARIANCES, Covariance, Dependence
 
 #: A dependent variance below this share of the independent one has cancelled out.
 _CANCELLED = 0.05
@@ -189,7 +189,8 @@ def sandwich(
     information, collected, independent = problem.rows.sum(sums)
     inverted = _inverted(problem, information)
     plain, meat, units = recipe.meats(collected, problem)
-    width, dependence, unseen, scores = len(beta), recipe.dependence, None, []
+    width, dependence, unseen = len(beta), recipe.dependence, None
+    scores: list[Array] = []
     if dependence is not None:
         spread = problem.prior_meat(dependent=True)  # which no cancelling can hide
         share = cancelled_share(

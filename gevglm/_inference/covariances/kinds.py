@@ -12,12 +12,12 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from .._common.arrays import Array, _renumbered, combined_codes, group_sums
-from .._common.findings import Finding
-from .._common.words import listing
-from .._data.sample import Sample
-from .._formula.columns import is_labels, label_findings
-from .._solver.blocks import Block
+from ..._common.arrays import Array, combined_codes, group_sums, renumbered
+from ..._common.findings import Finding
+from ..._common.words import listing
+from ..._data.sample import Sample
+from ..._formula.columns import is_labels, label_findings
+from ..._solver.blocks import Block
 
 COVARIANCES: dict[str, type["Covariance"]] = {}
 Keys = list[tuple[str, pd.Series]]
@@ -137,7 +137,7 @@ class CellSums:
             return self.pieces[0]
         cells, sums = (np.concatenate(parts) for parts in zip(*self.pieces, strict=True))
         present = np.flatnonzero(np.bincount(cells))
-        return present, group_sums(_renumbered(cells), sums, len(present))
+        return present, group_sums(renumbered(cells), sums, len(present))
 
 
 class Dependence(Covariance, ABC):

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._common.arguments import one_of
-from .._common.arrays import Array, gram
-from .._common.errors import DataError
-from .._common.findings import Kind
-from .._formula.columns import codes_of, numbers, time_order
-from .covariance_kinds import (
+from ..._common.arguments import one_of
+from ..._common.arrays import Array, gram
+from ..._common.errors import DataError
+from ..._common.findings import Kind
+from ..._formula.columns import codes_of, numbers, time_order
+from .kinds import (
     Dependence,
     Keys,
     Request,
@@ -71,9 +71,8 @@ def read_places(keys: Keys, distance: str | None) -> tuple[Keys, bool]:
     named = first & _LATITUDE and second & _LONGITUDE
     distance = ("spherical" if named else "planar") if distance is None else distance
     spherical = one_of("distance", distance, ("planar", "spherical")) == "spherical"
-    return keys[
-        ::-1
-    ] if spherical and not named and "x" in first and "y" in second else keys, spherical
+    x_first = spherical and not named and "x" in first and "y" in second
+    return keys[::-1] if x_first else keys, spherical
 
 
 def _on_the_sphere(degrees: Array, keys: Keys) -> Array:
@@ -202,7 +201,8 @@ class Neighbours(Dependence):
     @cached_property
     def _kept(self) -> list[tuple[Array, Array, Any]]:
         """As many tiles' kernels as the memory allows; the others are quick to make again."""
-        kept, pairs = [], 0
+        kept: list[tuple[Array, Array, Any]] = []
+        pairs = 0
         while len(kept) < len(self._tiles[0]) and pairs < _PAIRS_TO_CACHE:
             tile, near, kernel = self._kernel(len(kept))
             if np.count_nonzero(kernel) < kernel.size / 3:
@@ -255,7 +255,7 @@ class Lags(Dependence):
     """Sums the products of scores within a series, weighted by their lag."""
 
     name, citation = "HAC", "Newey and West 1987"
-    keywords = ("maxlags", "kernel", "weights_func", "use_correction")
+    keywords: ClassVar[tuple[str, ...]] = ("maxlags", "kernel", "weights_func", "use_correction")
     reference = (
         "Newey, W. K. and West, K. D. (1987). A simple, positive semi-definite, heteroskedasticity "
         "and autocorrelation consistent covariance matrix. Econometrica 55, 703–708."

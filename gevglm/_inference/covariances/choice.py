@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .._common.arguments import one_of
-from .._common.arrays import Array
-from .._common.findings import Finding
-from .._common.words import listing, suggestion
-from .._data.sample import Cells, Sample
+from ..._common.arguments import one_of
+from ..._common.arrays import Array
+from ..._common.findings import Finding
+from ..._common.words import listing, suggestion
+from ..._data.sample import Cells, Sample
 from . import nearby  # noqa: F401  (defining a covariance registers it)
-from .covariance import Recipe
-from .covariance_kinds import COVARIANCES, Covariance, Dependence, Request
-from .dependence import Clusters
+from .clusters import Clusters
+from .kinds import COVARIANCES, Covariance, Dependence, Request
+from .sandwich import Recipe
 
 _EVERYWHERE = ("information", "fix", "scaling_factor")
 

@@ -4,16 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from .._common.arrays import Array, combined_codes, gram, group_sums
-from .._common.errors import DataError
-from .._common.words import listing, shown
-from .._formula.columns import categorical, codes_of, is_labels, label_findings
-from .._solver.blocks import Block, Rows, Sums
-from .covariance_kinds import (
+from ..._common.arrays import Array, combined_codes, gram, group_sums
+from ..._common.errors import DataError
+from ..._common.words import listing, shown
+from ..._formula.columns import categorical, codes_of, is_labels, label_findings
+from ..._solver.blocks import Block, Rows, Sums
+from .kinds import (
     CellSums,
     Dependence,
     Request,
@@ -34,7 +35,7 @@ class Clusters(Dependence):
     """Sums S S' over clusters; several ways combine by inclusion and exclusion."""
 
     name, clustered = "cluster", True
-    keywords = ("groups", "use_correction", "df_correction")
+    keywords: ClassVar[tuple[str, ...]] = ("groups", "use_correction", "df_correction")
     citation = "Liang and Zeger 1986"
     reference = (
         "Liang, K.-Y. and Zeger, S. L. (1986). Longitudinal data analysis using generalized "
@@ -93,7 +94,7 @@ class Dyads(Dependence):
     """Sums the products of scores over all pairs of rows that share a member, in either column."""
 
     name, unit, clustered = "dyadic", "Members", True
-    keywords = ("groups", "df_correction")
+    keywords: ClassVar[tuple[str, ...]] = ("groups", "df_correction")
     citation = "Aronow, Samii and Assenova 2015"
     reference = (
         "Aronow, P. M., Samii, C. and Assenova, V. A. (2015). Cluster-robust variance estimation "
@@ -211,7 +212,7 @@ def jackknife(
     root = np.linalg.cholesky(information)
     whiten, gain, ways = np.linalg.inv(root).T, np.zeros_like(information), []
     for sign, units in dependence.deletions():
-        totals = sum(group_sums(way + 1, sums, units.max() + 2)[1:] for way in units[cells].T)
+        totals: Any = sum(group_sums(way + 1, sums, units.max() + 2)[1:] for way in units[cells].T)
         present, moved = np.setdiff1d(units[cells], -1), []
         for batch in np.array_split(present, 1 + len(present) * root.size // _NUMBERS_AT_ONCE):
             (shares,) = rows.sum(partial(_shares, lambda b: levers(b) @ whiten, units, batch))
@@ -240,6 +241,11 @@ def effective_clusters(moves: tuple[Array, ...], gradients: Array) -> Array:
     return counts
 
 
+def _cell_sizes(cells: int, block: Block) -> Sums:
+    assert block.cell is not None
+    return (np.bincount(block.cell, block.count, cells),)
+
+
 @dataclass(frozen=True)
 class Strata(Dependence):
     """A stratified sample of clusters, or of rows, drawn with replacement: R's ``svyglm``.
@@ -266,7 +272,7 @@ class Strata(Dependence):
             sizes, words = np.bincount(stratum), f"{words}, clustered by {keys[1][0]}"
         else:
             rows = request.sample.rows(request.sample.cells(keys, cells))
-            (sizes,) = rows.sum(lambda block: (np.bincount(block.cell, block.count, len(stratum)),))
+            (sizes,) = rows.sum(partial(_cell_sizes, len(stratum)))
         if len(alone := keys[0][1].iloc[example[sizes[stratum] < 2]]):
             raise DataError(
                 f"A stratum needs at least two {'clusters' if of_clusters else 'rows'}, but "

@@ -1,0 +1,1 @@
+"""The kinds of covariance, and the sandwich that they fill."""
