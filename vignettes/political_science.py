@@ -3,7 +3,6 @@
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from page import Page
 
@@ -12,6 +11,7 @@ from gevglm import plots
 
 page = Page(__file__)
 folds = 2 if page.quick else 5
+ENDS = ["estimate", "lower", "upper"]
 
 
 def introduction() -> None:
@@ -21,12 +21,13 @@ def introduction() -> None:
         Wars are rare, and the logit's symmetry is an assumption that few papers check. This page
         checks it on three well-known data sets, against the skewed generalised extreme value (GEV)
         link fitted by maximum likelihood (GEV-MLE) and by a convex Fenchel-Young loss (GEV-FY).
-        For rare events the GEV with shape ξ = -1 is almost the logit, so that is the value to
-        look for.
+        A link can also stand in for a missing term, so the check is `verdict()`, which lets the
+        model bend first.
 
         The data do not come with the package; [the last section](#getting-the-data) says where
-        they are. The code takes `np`, `pd`, `gevglm` and `gevglm.plots` as imported. `path` is
-        each section's data file, `folder` is where documents go, and `folds` is {folds}.
+        they are. The code takes `pd`, `gevglm` and `gevglm.plots` as imported. `path` is each
+        section's data file, `folder` is where documents go, `folds` is {folds}, and `ENDS` is
+        `{ENDS}`.
     """)
 
 
@@ -35,14 +36,16 @@ def civil_wars(path: Path, folder: Path) -> None:
         ## Civil war onset
 
         Fearon and Laitin (2003) ask what predicts the start of a civil war in a country-year. We
-        fit their first model three ways. A country's years are not independent, so standard errors
-        are clustered by country.
+        fit their first model three ways. A few countries hold many of the onsets, so the errors
+        come from the jackknife over countries. On the log-odds scale the columns can be read
+        across.
     """)
     with page.code():
         wars = pd.read_csv(path)
         formula = """onset ~ warl + gdpenl + lpopl1 + lmtnest + ncontig + Oil + nwstate
                              + instab + polity2l + ethfrac + relfrac"""
-        fits = gevglm.compare(formula, wars, cov_type="cluster", cov_kwds={"groups": "ccode"})
+        errors = {"cov_type": "jackknife", "cov_kwds": {"groups": "ccode"}}
+        fits = gevglm.compare(formula, wars, xi_criterion="likelihood", **errors)
         labels = {
             "warl": "Prior war",
             "gdpenl": "Income per head",
@@ -55,65 +58,41 @@ def civil_wars(path: Path, folder: Path) -> None:
             "polity2l": "Democracy",
             "ethfrac": "Ethnic fractionalisation",
             "relfrac": "Religious fractionalisation",
+            "ccode": "country",
         }
-        print(fits.summary(title="Civil war onset", labels=labels, effects=False))
-        print(fits.results["Logit"].logit_test())
-    facts, test = fits.fit_statistics, fits.results["Logit"].logit_test()
-    shapes = facts.loc[:, ["GEV-MLE", "GEV-FY"]]
-    page.check((shapes.loc["xi_lower"] < -1).all() and (shapes.loc["xi_upper"] > -1).all())
-    page.check(test.pvalue > 0.05 and np.ptp(facts.loc["gic"]) < 2)
-    page.text(f"""
-        ### Is the logit enough?
-
-        Yes. The two estimates of ξ are {shapes.loc["xi", "GEV-MLE"]:.2f} and
-        {shapes.loc["xi", "GEV-FY"]:.2f}, and both intervals hold -1. The score test does not
-        reject the logit (p = {test.pvalue:.2f}). The GIC, which unlike the AIC allows for the
-        clusters, spans only {np.ptp(facts.loc["gic"]):.1f} points across the three fits.
-    """)
+        style = {"scale": "log-odds", "labels": labels, "digits": 2, "effects": False}
+        table = fits.summary(title="Civil war onset", **style)
+        print(table)
+        table.save(folder / "onset.docx")
+    page.text("### Is the logit enough?")
     with page.code():
-        figure = plots.profile(fits)
-    page.figure(
-        figure,
-        "wars_profile",
-        "The profile over ξ. Shapes whose statistic is under the cut are compatible with the "
-        "data, and an arrow is an open end.",
+        verdict = fits.verdict()
+        print(verdict)
+        held_out = fits.cross_validate(folds, average_xi=True, progress=False)
+        print(held_out.scores[["log_score", "brier", "roc_auc", "impossible"]].round(4))
+    brier = held_out.differences.xs("brier", level="score")
+    page.check(
+        verdict.conclusion == "logit" and (brier["difference"] > -2 * brier["std_err"]).all()
     )
     page.text("""
-        Held-out predictions have the last word. The folds keep each country whole, because the
-        fits are clustered by country, and ξ is estimated again in each fold.
-    """)
-    with page.code():
-        validation = fits.cross_validate(cv=folds, progress=False)
-        print(validation.summary())
-    brier = validation.differences.xs("brier", level="score")
-    page.check((brier["difference"] > -2 * brier["std_err"]).all())
-    page.check(np.isinf(validation.scores["log_score"]).tolist() == [False, True, True])
-    calm = validation.predictions.loc[wars["onset"] == 0, ["GEV-MLE", "GEV-FY"]]
-    page.check((calm.max() == 1).all())
-    page.text("""
-        Neither GEV fit improves on the logit's Brier score. Their log scores are infinite: with a
-        negative shape the GEV reaches a probability of exactly 1, and it did so for a held-out
-        year that had no onset. The logit cannot make that mistake.
+        Yes, and on countries that the fits have not seen neither GEV does clearly better. We would
+        report the logit, and the GEV fits as a check that it passed.
 
-        ### Effects, not coefficients
-
-        The GEV coefficients above are smaller than the logit's only because each link has its own
-        scale. Effects on the probability can be compared, and their intervals allow for
-        estimating ξ.
+        ### Effects
     """)
     with page.code():
         ratios = fits.risk_ratio({"Oil": (0, 1), "instab": (0, 1)})
-        print(ratios.loc[:, pd.IndexSlice[:, ["estimate", "lower", "upper"]]].round(2))
-        figure = plots.effects(fits, labels=labels)
-    page.figure(figure, "wars_effects", "Average effects on the yearly probability of an onset.")
+        print(ratios.loc[:, pd.IndexSlice[:, ENDS]].round(2))
+        logit = fits.results["Logit"]
+        print(logit.first_difference({"Oil": (0, 1)}, by="instab", contrast=True).round(3))
+        figure = plots.interaction(fits, "Oil", "gdpenl", labels=labels)
     oil = ratios.loc["Oil"].xs("estimate", level=1)
     page.text(f"""
         Exporting oil multiplies the average risk by {oil.min():.2f} to {oil.max():.2f}, depending
-        on the fit. We would report the logit, and the GEV fits as a check that it passed. One line
-        writes the coefficients and the effects as Word tables; `.tex` and `.html` work too.
+        on the fit. The last line is a second difference: oil's effect in unstable states less that
+        in stable ones. The model has no product term, so it comes from the baseline risk alone.
     """)
-    with page.code():
-        fits.summary(title="Civil war onset", labels=labels).save(folder / "onset.docx")
+    page.figure(figure, "wars_interaction", "Oil's effect on the yearly risk, by income.")
 
 
 def disputes(path: Path) -> None:
@@ -121,10 +100,9 @@ def disputes(path: Path) -> None:
         ## Disputes between pairs of states
 
         In Russett and Oneal's (2001) data a row is a pair of states in a year. Two kinds of
-        dependence need care. Recent disputes predict new ones, so we add the years of peace as a
-        cubic; `time_since_event` counts them across the gaps in each pair's series. And pairs
-        that share a state are related, which dyadic standard errors allow for and clustering by
-        pair does not.
+        dependence need care. Recent disputes predict new ones, so we add the years of peace as the
+        customary cubic; `time_since_event` counts them across the gaps in each pair's series. And
+        pairs that share a state are related, which clustering by pair does not allow for.
     """)
     with page.code():
         dyads = pd.read_csv(path)
@@ -134,62 +112,50 @@ def disputes(path: Path) -> None:
     if page.quick:
         dyads = dyads[dyads["pair"] % 20 == 0]
     with page.code():
-        formula = "dispute ~ allies + lcaprat + contig + dem_lo + logdist + major + poly(peace, 3)"
-        fits = gevglm.compare(formula, dyads, cov_type="dyadic", cov_kwds={"groups": pair})
+        terms = "allies + lcaprat + contig + dem_lo + logdist + major"
+        options = {"xi_criterion": "likelihood", "cov_type": "dyadic-jackknife"}
+        options["cov_kwds"] = {"groups": pair}
+        fits = gevglm.compare(f"dispute ~ {terms} + poly(peace, 3)", dyads, **options)
         logit = fits.results["Logit"]
         errors = {
             "independent": logit.get_robustcov_results("HC0").bse,
             "by pair": logit.get_robustcov_results("cluster", groups="pair").bse,
-            "dyadic": logit.bse,
+            "dyadic jackknife": logit.bse,
         }
         print(pd.DataFrame({"coefficient": logit.params} | errors).iloc[1:7].round(3))
-    inflation = (errors["dyadic"] / errors["by pair"]).iloc[1:7]
+    inflation = (errors["dyadic jackknife"] / errors["by pair"]).iloc[1:7]
     page.text(f"""
         For these six covariates the dyadic errors are {inflation.min():.1f} to
         {inflation.max():.1f} times those clustered by pair. Now the link:
     """)
     with page.code():
-        print(fits.fit_statistics.loc[["xi", "xi_lower", "xi_upper", "gic"]].round(2))
-        print(logit.logit_test())
-        validation = fits.cross_validate(cv=folds, groups="pair", progress=False)
-        print(validation.summary())
+        verdict = fits.verdict()
+        print(verdict)
         figure = plots.binned_residuals(fits, "peace")
-    brier, facts = validation.differences.xs("brier", level="score"), fits.fit_statistics
-    gain = -100 * brier["difference"] / validation.scores.loc["Logit", "brier"]
-    page.check(logit.logit_test().pvalue < 0.05 and brier.loc["GEV-MLE", "pvalue"] < 0.05)
-    page.check(gain["GEV-MLE"] > 0 and np.isinf(validation.scores.loc["GEV-MLE", "log_score"]))
-    page.text(f"""
-        Here the logit is rejected, and GEV-MLE lowers the held-out Brier score by
-        {gain["GEV-MLE"]:.1f}% (GEV-FY by {gain["GEV-FY"]:.1f}%), at the price of an infinite log
-        score. But a wrong link and a wrong term look alike to the test, so look at the residuals
-        before crediting the link.
-    """)
+    page.check(verdict.conclusion == "missing term" and "s(peace" in verdict.formula)
     page.figure(
         figure,
         "dyads_residuals",
         "Mean residuals along the years of peace. Filled points are bins that a fit gets wrong.",
     )
     page.text("""
-        The risk just after a dispute is far higher than a cubic can follow. An indicator for that
-        first year, and a logarithm for the rest, fit the decay better.
+        The risk just after a dispute is far higher than a cubic can follow, and the GEV's gain came
+        from that. An indicator for the first year, and a logarithm for the rest, say the same as
+        the smooth in two coefficients. To see whether that helps a forecast, we train up to 1979
+        and test on the later years.
     """)
     with page.code():
-        formula = formula.replace("poly(peace, 3)", "I(peace == 0) + np.log1p(peace)")
-        revised = gevglm.compare(formula, dyads, cov_type="dyadic", cov_kwds={"groups": pair})
-        print(revised.fit_statistics.loc[["xi", "xi_lower", "xi_upper", "gic"]].round(2))
-        print(revised.results["Logit"].logit_test())
-        ratios = revised.risk_ratio({"dem_lo": (-10, 10)}).loc["dem_lo"].unstack()
-        print(ratios[["estimate", "lower", "upper"]].round(2))
-    old, new = facts.loc["gic"], revised.fit_statistics.loc["gic"]
-    pvalue = revised.results["Logit"].logit_test().pvalue
-    page.check(new.idxmin() == "Logit" and pvalue > 0.05 and new["Logit"] < old.min())
-    page.text(f"""
-        The better terms improve the logit's GIC by {old["Logit"] - new["Logit"]:.0f} points, where
-        the other link had gained {old["Logit"] - old["GEV-MLE"]:.0f}. The logit is no longer
-        rejected (p = {pvalue:.2f}) and now has the best GIC: the skew was standing in for a missing
-        term. All three fits agree that two full democracies have about
-        {ratios["estimate"].mean():.2f} times the risk of a pair with a full autocracy in it.
-    """)
+        past, future = dyads[dyads["year"] < 1980], dyads[dyads["year"] >= 1980]
+        decays = {"Cubic": "poly(peace, 3)", "Logarithm": "I(peace == 0) + np.log1p(peace)"}
+        scores = {
+            name: gevglm.compare(f"dispute ~ {terms} + {decay}", past, **options)
+            .evaluate(future, groups="pair", average_xi=True)
+            .scores
+            for name, decay in decays.items()
+        }
+        print(pd.concat(scores)[["log_score", "brier", "roc_auc", "pr_auc"]].round(4))
+    page.check(scores["Logarithm"]["brier"].max() < scores["Cubic"]["brier"].min())
+    page.text("Every fit with the better term beats every fit with the cubic, by the Brier score.")
 
 
 def case_control(path: Path) -> None:
@@ -197,34 +163,36 @@ def case_control(path: Path) -> None:
         ## A case-control sample
 
         King and Zeng's (2001) sample keeps all 1,042 conflicts among 303,772 pair-years, and two
-        peaceful rows for each. For the logit, such sampling only shifts the intercept. For any
-        other link it changes the slopes as well, so `prevalence` weights the rows back to the
-        population's event rate. Weights leave no likelihood, and the GIC replaces the AIC.
+        peaceful rows for each. For the logit such sampling only shifts the intercept, which their
+        prior correction undoes. For any other link it changes the slopes as well, so the rows must
+        be weighted back to the population's event rate.
     """)
     with page.code():
         sample = pd.read_csv(path)
         formula = "conflict ~ major + contig + power + maxdem + mindem + years"
-        design = {"prevalence": 1042 / 303772, "estimators": ["Logit", "GEV-FY"]}
-        linear = gevglm.compare(formula, sample, **design)
-        logged = gevglm.compare(formula.replace("years", "np.log1p(years)"), sample, **design)
-        both = {f"{name}, years": fit for name, fit in linear.results.items()}
-        both |= {f"{name}, log years": fit for name, fit in logged.results.items()}
-        print(gevglm.Comparison(both).summary(title="Conflict", effects=False))
-    before, after = (fits.results["GEV-FY"].profile for fits in (linear, logged))
-    lower, upper = after.conf_int()
-    tests = [fits.results["Logit"].logit_test().pvalue for fits in (linear, logged)]
-    page.check(before.on_edge and lower < -1 < upper and tests[0] < 0.001 < 0.01 < tests[1] < 0.05)
-    page.text(f"""
-        With the years since the last conflict as a straight line, ξ runs to the edge of its range
-        and the score test rejects the logit (p < 0.001). With their logarithm, ξ comes back to
-        {after.xi:.2f} [{lower:.2f}, {upper:.2f}] and the rejection is marginal
-        (p = {tests[1]:.3f}). Again most of the skew was a misspecified term. Effects and plots use
-        the weights, so they describe the population and not the sample:
+        design = {"link": "logit", "prevalence": 1042 / 303772}
+        corrected = {
+            way.title(): gevglm.MaximumLikelihood.from_formula(
+                formula, sample, case_control=way, **design
+            ).fit(bias_reduction=True)
+            for way in ("prior", "weights")
+        }
+        print(gevglm.table(corrected, statistics=["rows", "events"], notes=False))
+    gap = corrected["Prior"].params - corrected["Weights"].params
+    page.check(abs(gap["Intercept"]) > 0.5)
+    page.text("""
+        If the model were right, the two would estimate the same thing. They differ widely, which
+        is a sign that it is not.
     """)
     with page.code():
-        ratios = logged.risk_ratio({"contig": (0, 1)}).loc["contig"].unstack()
-        print(ratios[["estimate", "lower", "upper"]].round(1))
-        figure = plots.response(logged, "years")
+        fits = gevglm.compare(formula, sample, prevalence=1042 / 303772, xi_criterion="likelihood")
+        verdict = fits.verdict()
+        print(verdict)
+        ratios = verdict.fits.risk_ratio({"contig": (0, 1)}).loc["contig"].unstack()
+        print(ratios[ENDS].round(1))
+        figure = plots.response(verdict.fits, "years")
+    page.check("s(years" in verdict.formula)
+    page.text("Effects and plots use the weights, so they describe the population.")
     page.figure(
         figure,
         "conflict_response",

@@ -18,7 +18,7 @@ _LEAST_THAT_MATTERS = 1.2
 OVERDISPERSED = Kind(
     "dispersion",
     "warning",
-    "The counts are overdispersed: they vary {ratio:.1f} times as much as independent trials "
+    "The counts are overdispersed: they vary {ratio:.3g} times as much as independent trials "
     "would, so the standard errors are too small.",
     "Fit with cov_type='quasi'. A missing term can cause this too: see diagnose().",
 )

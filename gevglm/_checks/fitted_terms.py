@@ -93,6 +93,37 @@ def panel_length(fit: Fit) -> Iterator[Finding]:
     yield kind(length=round(float(length), 1), even=even, remedy=remedy)
 
 
+#: Simulation shows a biased shape at 4 events for each of 25 or 100 levels, and none at 14.
+_MANY_LEVELS, _FEW_EVENTS_A_LEVEL = 20, 10
+_BIASED_SHAPE = "With {events:.1f} events for each of {levels:,} fixed effects, ξ is estimated too "
+SHAPE_TOO_HIGH = Kind(
+    "fixed effects",
+    "warning",
+    _BIASED_SHAPE + "high, and no interval of this fit can be trusted.",
+    "Fix xi, use random intercepts, or report GEV-FY on the log-odds scale.",
+)
+SHAPE_TOO_LOW = Kind(
+    "fixed effects",
+    "note",
+    _BIASED_SHAPE + "low, so its interval and those on the link's scale are off.",
+    "Report log-odds or effects. To learn about ξ, use random intercepts.",
+)
+
+
+def shape_among_levels(fit: Fit) -> Iterator[Finding]:
+    """A level's effect can move the end of the support to suit its few events."""
+    groups = fit.estimate.layout.absorbed
+    absorbed_levels = 0 if groups is None else int(np.count_nonzero(groups.weights(1.0) == 0))
+    dummies = max((len(f.levels or ()) for f in fit.about.design.factors.values()), default=0)
+    levels = absorbed_levels + dummies * (not fit.estimate.ridge)
+    if fit.free_shape and levels >= _MANY_LEVELS:
+        totals = fit.problem.rows.totals
+        events = min(totals.event_count, totals.count - totals.event_count) / levels
+        if events < _FEW_EVENTS_A_LEVEL:
+            kind = SHAPE_TOO_HIGH if fit.settings.likelihood else SHAPE_TOO_LOW
+            yield kind(events=round(float(events), 1), levels=levels)
+
+
 DROPPED_LEVELS = Kind(
     "fixed effects",
     "note",

@@ -149,7 +149,7 @@ ON_THE_END = Kind(
 
 
 def end_of_support(fit: Fit) -> Iterator[Finding]:
-    if rows := rows_on_the_end(fit.problem, fit.estimator, fit.beta):
+    if rows := rows_on_the_end(fit.work.problem, fit.estimator, fit.beta):
         yield ON_THE_END(rows=fit.data().named(rows))
 
 

@@ -29,6 +29,16 @@ def scale_rows(x: Array, factors: Array) -> Array:
     return np.einsum("ij,i->ij", x, factors) if x.flags.c_contiguous else x * factors[:, None]
 
 
+def column_range(x: Array) -> Array:
+    """Return the minimum and the maximum of each column; NaN if it has any."""
+    rows, width = x.shape
+    if x.flags.c_contiguous and rows % 64 == 0 and rows > 64:
+        # Reducing long rows first is several times quicker.
+        folded = x.reshape(-1, 64 * width)
+        x = np.vstack([folded.min(axis=0), folded.max(axis=0)]).reshape(-1, width)
+    return np.array([x.min(axis=0, initial=np.inf), x.max(axis=0, initial=-np.inf)])
+
+
 def triangle(x: Array) -> Array:
     """Return the R of a QR decomposition."""
     return np.asarray(np.linalg.qr(x, mode="r"))

@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._common.arrays import Array
+from .._common.arrays import Array, column_range
 from .._common.errors import DataError
 from .._common.findings import Finding, Kind
 from .._formula.design import Design
 from .._formula.expression import Expression
 from .._formula.limits import LARGEST, SMALLEST
 from .._solver.blocks import Sums, Totals, block_totals
-from .._solver.outliers import column_range
 from .response import Response
 from .sample import About, MemorySample, Part
 from .source import Source

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from .._common.arrays import column_range
 from .._solver.blocks import Item, Result, Sums
-from .._solver.outliers import column_range
 from .assemble import Plan
 from .sample import Sample
 from .usable import Reader, Usable

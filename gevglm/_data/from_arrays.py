@@ -15,7 +15,6 @@ from .._formula.columns import numbers, plain
 from .._formula.design import design_of_columns
 from .._formula.limits import MAX_COLUMNS, check_widths
 from .._solver.blocks import Block, MemoryRows
-from .._solver.outliers import ranges
 from .assemble import Plan
 from .response import counts_response, is_no_and_yes, read_response, value_counts
 from .sample import MemorySample, fingerprint
@@ -76,7 +75,7 @@ def _column_names(exog: Any, width: int, intercept: int | None) -> list[str]:
 
 def _extent(x: Array) -> Array:
     blank = np.broadcast_to(0.0, len(x))
-    return ranges(MemoryRows.of(Block(x, blank, blank)))
+    return MemoryRows.of(Block(x, blank, blank)).extent
 
 
 def _response_columns(endog: Any, source: Source) -> list[pd.Series]:

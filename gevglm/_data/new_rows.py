@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._common.arrays import Array
+from .._common.arrays import Array, column_range
 from .._common.errors import DataError
 from .._common.findings import Finding, Kind
 from .._common.words import listing, plural, shown
@@ -17,7 +17,6 @@ from .._formula.design import Design
 from .._formula.expression import Columns, Expression, read_expression, take_columns
 from .._formula.formula import Formula
 from .._formula.rowwise import is_rowwise
-from .._solver.outliers import column_range
 from .assemble import check_finite, check_infinite
 from .from_arrays import as_matrix, with_names
 from .response import shares_as_fitted

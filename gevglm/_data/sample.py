@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._common.arrays import Array
+from .._common.arrays import Array, column_range
 from .._common.errors import DataError
 from .._common.findings import Finding, Kind
 from .._common.words import named_rows, shown
@@ -18,7 +18,6 @@ from .._formula.columns import plain
 from .._formula.design import Design
 from .._formula.expression import Columns, Expression
 from .._solver.blocks import Block, MemoryRows, Rows, Sums
-from .._solver.outliers import column_range
 from .keys import key_column
 from .response import Response
 from .source import Source
@@ -264,10 +263,15 @@ class MemorySample(Sample):
 
     @cached_property
     def _rows(self) -> MemoryRows:
-        return MemoryRows.of(self.part.block())
+        return self._blocks(None)
+
+    def _blocks(self, cell: Array | None) -> MemoryRows:
+        rows = MemoryRows.of(self.part.block(cell))
+        rows.extent = self.extent
+        return rows
 
     def rows(self, cells: Cells | None = None) -> MemoryRows:
-        return self._rows if cells is None else MemoryRows.of(self.part.block(cells.codes))
+        return self._rows if cells is None else self._blocks(cells.codes)
 
     def sum(self, function: Callable[[Part, Columns], Sums], cells: Cells | None = None) -> Sums:
         part = self.part if cells is None else replace(self.part, cell=cells.codes)

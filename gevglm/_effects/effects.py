@@ -13,7 +13,7 @@ from .._common.arguments import flag
 from .._common.findings import Kind
 from .._common.threads import numerics
 from .._common.words import shown
-from .._inference.fit import Fit, remembered
+from .._inference.fit import Fit, explained_estimate, infer, remembered, worked_out
 from .._links.exposure import exposed
 from .cases import Case, cases
 from .columns import terms_reading
@@ -85,6 +85,23 @@ def changes(fit: Fit, given: Any, together: bool) -> list[Effect]:
     return [Effect(old[0], None, (old,), (new,)) for old, new in zip(before, after, strict=True)]
 
 
+@worked_out
+def _uncorrected(fit: Fit) -> Fit:
+    settings = replace(fit.settings, bias_reduction=False, ridge=(fit.estimate.ridge,))
+    found, search = explained_estimate(fit.about, fit.rows, settings)
+    return infer(fit.data(), fit.rows, settings, found, fit.choice, fit.use_t, search)
+
+
+def for_averages(fit: Fit) -> Fit:
+    """Leave out the correction of a short panel's slopes, which would make effects too small.
+
+    In an average over the rows, the noise in the absorbed effects offsets the slopes' bias
+    (Fernández-Val 2009).
+    """
+    corrected = fit.settings.bias_reduction and fit.estimate.layout.absorbed is not None
+    return _uncorrected(fit) if corrected and fit.sample is not None else fit
+
+
 def _in_case(
     fit: Fit, effects: Sequence[Effect], case: Case, ratio: bool, method: str
 ) -> list[Quantity]:
@@ -141,6 +158,7 @@ def estimates_in(
         return estimates(fit, []).set_axis(pd.Index([], name="variable"))
     settings = [*(case.setting.items() for case in wanted), *(e.before + e.after for e in effects)]
     warn_of_far_values(fit, chain(*settings))
+    fit = for_averages(fit)
     rows = [(case.label, _in_case(fit, effects, case, ratio, method)) for case in wanted]
     if flag("contrast", contrast):
         rows = _second_differences(rows)
@@ -216,6 +234,7 @@ def average_risks(
         raise ValueError("at must give each variable one value here.")
     case = replace(case, setting={n: value for n, value in case.setting.items() if n != name})
     warn_of_far_values(fit, [*case.setting.items(), *((name, value) for value in values)])
+    fit = for_averages(fit)
     risks = averages(fit, lambda scenario: [scenario.at({name: v}).risk() for v in values], case)
     found = estimates(fit, [replace(risk, separated=risk.value in (0, 1)) for risk in risks])
     effort = {**case.setting, name: values}.get(conditions(fit).get("exposure", ""))

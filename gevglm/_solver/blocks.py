@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
 from functools import cached_property, reduce
 from typing import Any, Protocol, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
-from .._common.arrays import Array
+from .._common.arrays import Array, column_range
 from .._common.threads import numerics
 from .matrices import Dense, Matrix, as_quickest
 
@@ -155,6 +156,11 @@ class Rows(ABC):
         """A reweighted subsample that gives starting values, if the data are large."""
         return None
 
+    @cached_property
+    def shared(self) -> WeakValueDictionary[str, Any]:
+        """What the fits to these rows have in common, for as long as one of them holds it."""
+        return WeakValueDictionary()
+
     def each(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Run independent tasks that each make passes over these rows."""
         return [task(item) for item in items]
@@ -162,6 +168,12 @@ class Rows(ABC):
     @cached_property
     def totals(self) -> Totals:
         return Totals(*self.sum(block_totals))
+
+    @cached_property
+    def extent(self) -> Array:
+        """The minimum and the maximum of each column."""
+        parts = np.array(self.sum(lambda block: ([column_range(block.x)],))[0])
+        return np.array([parts[:, 0].min(axis=0), parts[:, 1].max(axis=0)])
 
 
 class MemoryRows(Rows):

@@ -28,6 +28,11 @@ def _from_subsample(subsample: Rows) -> Layout | None:
 
 def identify(rows: Rows, like: Layout | None = None) -> Layout:
     """Drop collinear columns and set separated rows aside; `like` only speeds that up."""
+    layout = rows.shared.get("layout") or _identified(rows, like)
+    return rows.shared.setdefault("layout", layout)
+
+
+def _identified(rows: Rows, like: Layout | None) -> Layout:
     subsample = rows.subsample
     if subsample is not None and (layout := _from_subsample(subsample)):
         return layout

@@ -39,24 +39,25 @@ class Objective:
     estimator: Estimator | FeasibilityRows
     penalty: Array | None = None
 
-    def __call__(self, beta: Array) -> Evaluation:
-        estimator = self.estimator
+    def __call__(self, beta: Array, hessian: Array | None = None) -> Evaluation:
+        """A `hessian` that is given is taken to hold here, which saves most of the pass."""
+        estimator, known = self.estimator, hessian is not None
 
         def sums(block: Block) -> Sums:
             loss = estimator.loss(block.predictor(beta), block)
             return (
                 np.nan if loss.value is None else block.weighted(loss.value).sum(),
                 block.total(block.weighted(loss.slope)),
-                block.gram(block.weighted(loss.curvature)),
+                0 if known else block.gram(block.weighted(loss.curvature)),
                 loss.patched,
             )
 
-        value, gradient, hessian, patched = self.rows.sum(sums)
+        value, gradient, own, patched = self.rows.sum(sums)
         if self.penalty is not None:
             pull = self.penalty @ beta
             value, gradient = value + pull @ beta / 2, gradient + pull
-            hessian = hessian + self.penalty
-        return Evaluation(value, gradient, hessian, patched)
+            own = own + self.penalty
+        return Evaluation(value, gradient, hessian if known else own, patched)
 
 
 @dataclass(frozen=True)
@@ -153,10 +154,29 @@ def _line_search(
     return best
 
 
+def _chord_step(
+    objective: Objective, beta: Array, here: Evaluation, step: Array
+) -> tuple[Array, Evaluation] | None:
+    """Take the whole step and keep the Hessian, if that does nearly as well as Newton's method."""
+    trial = objective(beta + step, here.hessian)
+    if trial.patched or not _finite(trial):
+        return None
+    left = trial.gradient @ direction(trial.gradient, here.hessian)
+    return (beta + step, trial) if left / (here.gradient @ step) < 1e-4 else None
+
+
 def minimize(
-    objective: Objective | GroupedObjective, start: Array, maxiter: int, rough: bool = False
+    objective: Objective | GroupedObjective,
+    start: Array,
+    maxiter: int,
+    rough: bool = False,
+    regular: bool = False,
 ) -> Solution:
-    """Minimise from `start`; a `rough` solution is only good enough to start from."""
+    """Minimise from `start`; a `rough` solution is only good enough to start from.
+
+    The rows of a `regular` problem are many and none is far out, so that within a fraction of a
+    standard error its Hessian is constant.
+    """
     totals = objective.rows.totals
     unit = min(1.0, totals.weight / max(totals.rows, 1))
     beta, here = start, objective(start)
@@ -175,7 +195,10 @@ def minimize(
         if collapsed or decrement < 1e-17 or (rough and decrement < 1e-2):
             value = here.value - decrement * unit / 2
             return Solution(beta + step, value, True, iteration, here.patched, here.hessian)
-        found = _line_search(objective, beta, here, step)
+        found = None
+        if regular and decrement < 0.1 and isinstance(objective, Objective) and not here.patched:
+            found = _chord_step(objective, beta, here, step)
+        found = found or _line_search(objective, beta, here, step)
         stalls += decrement < 1e-13 and decrement > 0.9 * previous
         if found is None or stalls > 4:
             # Rounding has the last word.

@@ -92,9 +92,12 @@ class Problem:
     @cached_property
     def rows(self) -> Rows:
         layout, rows = self.layout, self.source
+        shared = rows.shared if layout is rows.shared.get("layout") else {}
+        if (known := shared.get("working rows")) is not None:
+            return known
         if layout.separation is not None or (layout.groups is not None and layout.groups.escapes):
             rows = rows.map(layout.remaining)
-        return layout.basis.rows(rows)
+        return shared.setdefault("working rows", layout.basis.rows(rows))
 
     @cached_property
     def subsample(self) -> Rows | None:

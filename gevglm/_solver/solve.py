@@ -13,7 +13,7 @@ from .._links.losses import Estimator, FeasibilityRows, FenchelYoungRows, Likeli
 from .blocks import Block, Rows, Sums
 from .groups import Groups
 from .newton import Solution, direction, minimize
-from .outliers import Fence, crossed_fences, ranges
+from .outliers import Fence, crossed_fences
 from .problem import Problem
 
 WIDTHS = (1e-2, 1e-4, 1e-6, 1e-8)
@@ -51,6 +51,12 @@ class Solver:
             return direction(gradient, cross.corner)
         return direction(gradient, cross.plus(self.problem.penalty, groups.weights(1.0)))
 
+    def _minimize(self, rows: Rows, estimator: Estimator, start: Array) -> Solution:
+        # On partitions it is reading the rows that costs, and not their Hessian.
+        large = self.problem.subsample is not None and not rows.shares_passes
+        objective = self.problem.objective(rows, estimator)
+        return minimize(objective, start, self.maxiter, regular=large and not self.fences)
+
     def stages(
         self, rows: Rows, estimator: LikelihoodRows, start: Array, widths: tuple[float, ...]
     ) -> Iterator[Solution]:
@@ -63,7 +69,7 @@ class Solver:
                 carried = self.problem.objective(rows, replace(patched, reach=previous))(start)
                 if np.isfinite(carried.hessian.diagonal()).all():
                     start = start + direction(carried.gradient, carried.hessian)
-            solution = minimize(self.problem.objective(rows, patched), start, self.maxiter)
+            solution = self._minimize(rows, patched, start)
             start, previous = solution.beta, width
             iterations += solution.iterations
             yield replace(solution, iterations=iterations)
@@ -77,7 +83,7 @@ class Solver:
         if self.rough_only:
             return self.rough(rows, estimator, start)
         if isinstance(estimator, FenchelYoungRows):
-            return minimize(self.problem.objective(rows, estimator), start, self.maxiter)
+            return self._minimize(rows, estimator, start)
         return list(self.stages(rows, estimator, start, widths))[-1]
 
     def rough(self, rows: Rows, estimator: Estimator, start: Array) -> Solution:
@@ -123,7 +129,7 @@ class Solver:
 
     @cached_property
     def fences(self) -> list[Fence]:
-        return crossed_fences(self.problem.rows, ranges(self.problem.rows))
+        return crossed_fences(self.problem.rows, self.problem.rows.extent)
 
 
 def may_have_rivals(estimator: Estimator) -> bool:

@@ -1,5 +1,7 @@
 """Findings and influence for smooths, random terms and absorbed factors."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,3 +78,23 @@ def test_influence_with_a_smooth_and_random_effects_matches_a_refit():
     worst = influence.dfbeta["x"].abs().idxmax()
     change = results.params["x"] - logit(formula, data.drop(worst)).params["x"]
     assert influence.dfbeta.loc[worst, "x"] == pytest.approx(change, rel=0.2)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x | unit", "y ~ x + C(unit)"])
+def test_a_shape_among_many_levels_with_few_events_is_flagged(formula):
+    data = units(25, 30)
+    data = data[data.groupby("unit").y.transform("sum") > 0]
+    with pytest.warns(GevglmWarning, match="ξ is estimated too high"):
+        MaximumLikelihood.from_formula(formula, data).fit(xi_bounds=(-0.4, 0.4))
+    for xi, flagged in ((None, True), (0, False)):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", GevglmWarning)
+            results = FenchelYoung.from_formula(formula, data, xi=xi).fit(xi_bounds=(-0.4, 0.4))
+        assert ("estimated too low" in " ".join(str(results.summary()).split())) == flagged
+
+
+def test_correcting_a_short_panel_leaves_its_average_effects():
+    data = units(60, 20)
+    plain, corrected = (logit("y ~ x | unit", data, bias_reduction=own) for own in (False, True))
+    assert corrected.params["x"] < 0.97 * plain.params["x"]
+    assert_allclose(corrected.marginal_effects("x"), plain.marginal_effects("x"), rtol=1e-6)

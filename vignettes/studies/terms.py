@@ -19,7 +19,7 @@ import gevglm
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from page import Page
 
-SEED = 2026
+SEED = 2027
 #: Draws of each design, with the shape known and with it estimated.
 DRAWS = {True: 300, False: 30}
 SHAPES = (-0.5, 0.0, 0.5)

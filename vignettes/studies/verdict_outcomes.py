@@ -56,7 +56,8 @@ def outcomes(page: Page) -> Iterator[tuple[str, pd.DataFrame, str, dict[str, Any
             data = pd.read_csv(path)
             if "statea" in data:
                 data["dyad"] = 1000 * data["statea"] + data["stateb"]
-            others = " + ".join(data.columns.drop("event", errors="ignore"))
+            kinds = data.drop(columns="event", errors="ignore").dtypes.items()
+            others = " + ".join(n if kind.kind in "if" else f"C({n})" for n, kind in kinds)
             yield name, data, formula or f"event ~ {others}", keywords
 
 

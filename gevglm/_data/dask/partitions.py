@@ -148,6 +148,7 @@ class Partitions:
         # Tuning merges narrow partitions, and messages would then not count them as users do.
         with dask.config.set({"optimization.tune.active": False}):
             self._parts = data[self.columns].to_delayed()
+        self.passes = 0
         self._wider: dict[tuple[Any, ...], Partitions] = {(): self}
 
     def __len__(self) -> int:
@@ -177,6 +178,7 @@ class Partitions:
         while len(level) > _FAN_IN:
             level = [gather(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
         outcomes = gather(*level).compute()
+        self.passes += 1
         count_pass(len(self), len(jobs))
         return outcomes
 

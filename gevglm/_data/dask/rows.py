@@ -23,6 +23,10 @@ from .partitions import Partitions, changed, together
 SUBSAMPLE_NUMBERS = 6_000_000
 _SUBSAMPLE_ROWS = 20_000
 _PART_NUMBERS = 2_000_000
+#: About what a row holds beside its design: the outcome, its position, weights and codes.
+_OTHER_NUMBERS = 4
+#: After this many passes, a design that is no larger than a subsample is fetched and kept.
+PASSES_BEFORE_KEEPING = 50
 
 #: Some encoded rows, the usable rows of their partition, and their places among those.
 Piece = tuple[Part, Usable, slice]
@@ -120,15 +124,29 @@ class PartitionRows(Rows):
     step: Callable[[Block], Block] | None = None
     known_totals: Totals | None = None
     event_rows: int = 0
+    #: The blocks before any step, once they are kept; shared with the rows that `map` derives.
+    kept: list[Block] = field(default_factory=list, repr=False)
 
     shares_passes = True
 
     def sum(self, function: Callable[[Block], Sums]) -> Sums:
+        if not self.kept and self.partitions.passes >= PASSES_BEFORE_KEEPING:
+            self._keep_if_small()
+        if self.kept:
+            return MemoryRows(self.kept, self.blocks.steps).sum(function)
         return checked(self.partitions.sum(self.blocks, function), self.mark)
+
+    def _keep_if_small(self) -> None:
+        """Hard fits, which try many starts, are mostly small: a pass is then all overhead."""
+        rows = self.mark[0, 0]
+        if rows * (len(self.blocks.parts.design.names) + _OTHER_NUMBERS) <= SUBSAMPLE_NUMBERS:
+            whole = replace(self.blocks, steps=())
+            fetched = self.partitions.sum(whole, lambda block: ([block],), share=False)
+            self.kept += checked(fetched, self.mark)[0]
 
     def map(self, function: Callable[[Block], Block]) -> "PartitionRows":
         blocks = replace(self.blocks, steps=(*self.blocks.steps, function))
-        return PartitionRows(self.partitions, blocks, self.mark, self, function)
+        return PartitionRows(self.partitions, blocks, self.mark, self, function, kept=self.kept)
 
     def each(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return together(task, items)

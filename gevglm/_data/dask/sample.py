@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._common.arrays import Array
+from ..._common.arrays import Array, column_range
 from ..._common.errors import DataError
 from ..._common.words import listing, shown
 from ..._formula.design import Design
 from ..._formula.expression import Columns, take_columns
 from ..._solver.blocks import Sums, Totals
-from ..._solver.outliers import column_range
 from ..assemble import Extent, Plan, census
 from ..frames import ByName
 from ..keys import Keys, key_column
@@ -92,7 +91,7 @@ class PartitionSample(Sample):
             return self._rows
         partitions, starts, _ = self._keyed_by(tuple(cells.keys.columns), "keys")
         blocks = Blocks(replace(self.parts, cells=cells), starts)
-        return replace(self._rows, partitions=partitions, blocks=blocks, parent=self._rows)
+        return replace(self._rows, partitions=partitions, blocks=blocks, parent=self._rows, kept=[])
 
     def _sum(
         self, function: Callable[[Part, Usable, slice], Sums], cells: Cells | None = None
