@@ -140,11 +140,12 @@ def trees(path: Path, folder: Path) -> None:
         figure = plots.calibration(bent)
     scores, logs = both["log_score"], bent.differences.xs("log_score", level="score")
     terms = scores["First formula", "Logit"] - scores["Verdict's", "Logit"]
-    page.check(terms > 3 * logs["difference"].abs().max())
+    page.check(terms > 0 and (logs["difference"] > 0).all())
     page.text(f"""
-        The added terms lower the logit's log score by {terms:.4f}. Beside them the GEV changes it
-        by {logs.loc["GEV-MLE", "difference"]:+.4f} under maximum likelihood, with a standard error
-        of {logs.loc["GEV-MLE", "std_err"]:.4f}. Even where a skew survives, the terms matter more.
+        The added terms lower the logit's log score by {terms:.4f}. Beside them the GEV raises it,
+        by {logs.loc["GEV-MLE", "difference"]:.4f} under maximum likelihood, with a standard error
+        of {logs.loc["GEV-MLE", "std_err"]:.4f}. The skew describes these plots, but for a map of
+        new areas we would take the logit with the verdict's terms.
     """)
     page.figure(
         figure,

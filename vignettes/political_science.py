@@ -42,8 +42,8 @@ def civil_wars(path: Path, folder: Path) -> None:
     """)
     with page.code():
         wars = pd.read_csv(path)
-        formula = """onset ~ warl + gdpenl + lpopl1 + lmtnest + ncontig + Oil + nwstate
-                             + instab + polity2l + ethfrac + relfrac"""
+        formula = "onset ~ warl + gdpenl + lpopl1 + lmtnest + ncontig + Oil + nwstate"
+        formula += " + instab + polity2l + ethfrac + relfrac"
         errors = {"cov_type": "jackknife", "cov_kwds": {"groups": "ccode"}}
         fits = gevglm.compare(formula, wars, xi_criterion="likelihood", **errors)
         labels = {
@@ -114,7 +114,7 @@ def disputes(path: Path) -> None:
     with page.code():
         terms = "allies + lcaprat + contig + dem_lo + logdist + major"
         options = {"xi_criterion": "likelihood", "cov_type": "dyadic-jackknife"}
-        options["cov_kwds"] = {"groups": pair}
+        options |= {"cov_kwds": {"groups": pair}, "estimators": ["Logit", "GEV-FY"]}
         fits = gevglm.compare(f"dispute ~ {terms} + poly(peace, 3)", dyads, **options)
         logit = fits.results["Logit"]
         errors = {
@@ -126,22 +126,22 @@ def disputes(path: Path) -> None:
     inflation = (errors["dyadic jackknife"] / errors["by pair"]).iloc[1:7]
     page.text(f"""
         For these six covariates the dyadic errors are {inflation.min():.1f} to
-        {inflation.max():.1f} times those clustered by pair. Now the link:
+        {inflation.max():.1f} times those clustered by pair. Before the link, look at the terms.
     """)
     with page.code():
-        verdict = fits.verdict()
-        print(verdict)
+        found = logit.diagnose().table.query("topic in ['curves', 'groups']")
+        print(*found["message"], sep="\n")
         figure = plots.binned_residuals(fits, "peace")
-    page.check(verdict.conclusion == "missing term" and "s(peace" in verdict.formula)
+    page.check(found["message"].str.contains("bends with peace").any())
     page.figure(
         figure,
         "dyads_residuals",
         "Mean residuals along the years of peace. Filled points are bins that a fit gets wrong.",
     )
     page.text("""
-        The risk just after a dispute is far higher than a cubic can follow, and the GEV's gain came
-        from that. An indicator for the first year, and a logarithm for the rest, say the same as
-        the smooth in two coefficients. To see whether that helps a forecast, we train up to 1979
+        The risk just after a dispute is far higher than a cubic can follow. An indicator for the
+        first year, and a logarithm for the rest, should fit the decay better.
+        To see whether that helps a forecast, we train up to 1979
         and test on the later years.
     """)
     with page.code():
@@ -156,6 +156,10 @@ def disputes(path: Path) -> None:
         print(pd.concat(scores)[["log_score", "brier", "roc_auc", "pr_auc"]].round(4))
     page.check(scores["Logarithm"]["brier"].max() < scores["Cubic"]["brier"].min())
     page.text("Every fit with the better term beats every fit with the cubic, by the Brier score.")
+    with page.code():
+        revised = gevglm.compare(f"dispute ~ {terms} + {decays['Logarithm']}", dyads, **options)
+        verdict = revised.verdict()
+        print(verdict)
 
 
 def case_control(path: Path) -> None:
@@ -185,7 +189,8 @@ def case_control(path: Path) -> None:
         is a sign that it is not.
     """)
     with page.code():
-        fits = gevglm.compare(formula, sample, prevalence=1042 / 303772, xi_criterion="likelihood")
+        design = {"prevalence": 1042 / 303772, "estimators": ["Logit", "GEV-FY"]}
+        fits = gevglm.compare(formula, sample, xi_criterion="likelihood", **design)
         verdict = fits.verdict()
         print(verdict)
         ratios = verdict.fits.risk_ratio({"contig": (0, 1)}).loc["contig"].unstack()

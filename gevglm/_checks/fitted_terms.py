@@ -12,7 +12,7 @@ from .._links.distributions import shape_of
 from .terms import distinct_points
 
 #: A smooth that uses more than this share of its basis would use more if it could.
-_FULL = 0.85
+FULL = 0.85
 #: Slopes are too large by about a tenth at these numbers of observations for each absorbed level,
 #: by whether the link is a GEV and whether the bias is reduced.
 _SHORT = {(False, False): 16, (False, True): 4, (True, False): 32, (True, True): 12}
@@ -26,12 +26,12 @@ SMALL_BASIS = Kind(
 ROOMY_BASES = Kind("smooths", "ok", "Every smooth has room to spare in its basis.")
 
 
-def crowded_smooths(fit: Fit) -> Iterator[tuple[int, float, int]]:
+def crowded_smooths(fit: Fit, full: float = FULL) -> Iterator[tuple[int, float, int]]:
     """Yield the place and edf of each smooth that fills its basis, and a larger k for it."""
     terms, sample = fit.estimate.solution.terms, fit.data()
     for j, smooth in enumerate(fit.about.design.smooths):
         assert terms is not None
-        if terms.edf[j] > _FULL * len(smooth.penalised):
+        if terms.edf[j] > full * len(smooth.penalised):
             k = 2 * smooth.k
             if isinstance(sample, MemorySample):
                 variables = (sample.variables[name].to_numpy() for name in smooth.variables)

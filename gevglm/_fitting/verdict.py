@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from .._checks.fitted_terms import crowded_smooths
+from .._checks.fitted_terms import FULL, crowded_smooths
 from .._checks.missing_terms import TermTest, change_for, holm, term_tests
 from .._checks.structure import Structure, known_structure
 from .._checks.terms import Change, resized, rewritten, smooth_label
@@ -31,6 +31,9 @@ from .verdict_words import Evidence, Tried, evidence_table, headline, method, re
 LEVEL = 0.05
 #: How often a basis that its smooth fills is doubled.
 _DOUBLINGS = 2
+#: While the logit is rejected, a smooth that uses this share of its basis gets more: a sharp bend
+#: that it cannot follow would pass for a skew.
+_HALF_FULL = 0.6
 #: A term with fewer effective degrees of freedom than this has been smoothed away.
 _SMOOTHED_AWAY = 0.1
 #: A gain in AIC that shows that added terms matter, even if too few clusters let no test say which.
@@ -172,13 +175,16 @@ def _unsplit(smooth: Smooth) -> str:
     return smooth.label if smooth.by is None else smooth.label.partition("):")[0] + ")"
 
 
-def _flexible_logit(trial: _Trial, changes: list[Change]) -> tuple[Fit, dict[str, int]]:
+def _flexible_logit(
+    trial: _Trial, changes: list[Change], reflect: bool
+) -> tuple[Fit, dict[str, int]]:
     """Fit the logit with every change, and return it with the k of each basis that had to grow."""
     sizes: dict[str, int] = {}
     fit = trial.fit(rewritten(trial.formula, changes, sizes) if changes else trial.formula, False)
     for _ in range(_DOUBLINGS):
         smooths = fit.about.design.smooths
-        larger = {_unsplit(smooths[j]): k for j, _, k in crowded_smooths(fit)}
+        full = _HALF_FULL if _link_pvalue(fit, reflect) < LEVEL else FULL
+        larger = {_unsplit(smooths[j]): k for j, _, k in crowded_smooths(fit, full)}
         if not larger:
             break
         try:
@@ -240,7 +246,7 @@ def judge(fits: Mapping[str, Fit], groups: Any = None, coords: Any = None) -> Ju
     tests = term_tests(logit, structure)
     wanted = _changes(logit, structure, tests)
     changes = {test: change for test, change in wanted.items() if trial.can_make(change)}
-    flexible, sizes = _flexible_logit(trial, list(changes.values()))
+    flexible, sizes = _flexible_logit(trial, list(changes.values()), reflect)
     fitted = _penalties(flexible)
 
     def size_of(test: TermTest) -> tuple[float, float]:

@@ -140,7 +140,7 @@ def reasons(found: Evidence) -> Iterator[str]:
         yield _shape(found.pair[1])
         yield from _differences(*found.pair)
         if _needed(found):
-            yield f"The GEV model too needs {_needed(found)}."
+            yield f"The GEV model keeps {_needed(found)}."
     yield from _not_ruled_out(found)
 
 

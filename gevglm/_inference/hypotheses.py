@@ -85,7 +85,8 @@ def _score_statistic(fit: Fit, distribution: Distribution, estimator: Estimator)
         ridge=(fit.estimate.ridge,),
         xi_criterion=None,
     )
-    null, _ = explained_estimate(fit.about, fit.rows, settings)
+    is_null = fit.settings.distribution == distribution and not fit.settings.bias_reduction
+    null = fit.estimate if is_null else explained_estimate(fit.about, fit.rows, settings)[0]
     if not null.solution.converged:
         raise DataError(_NO_NULL_FIT)
     problem, beta = (

@@ -140,7 +140,9 @@ class ShapeTest:
             if side * (xi - inside) <= 0:
                 continue
             if gap(xi) > 0:
-                return inside if gap(inside) >= 0 else find_root(gap, inside, xi, 2e-4)
+                # With terms each fit is dear, and those that fail make jumps to be hunted down.
+                step = 0.0 if self.problem.layout.groups is None else 0.02
+                return inside if gap(inside) >= 0 else find_root(gap, inside, xi, 2e-4, step)
             inside = xi
         return side * np.inf
 

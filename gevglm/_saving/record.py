@@ -96,7 +96,7 @@ _ENTRIES: dict[str, tuple[type, str]] = {
     "terms": (
         Terms,
         "groups effects weights edf edf_squares dispersion level_dispersion information "
-        "projection correction marginal variance_paths tangent rescaling",
+        "projection correction marginal variance_paths variance_information tangent rescaling",
     ),
     "groups": (Groups, "sizes random seen pinned escapes probe settled quadrature"),
     "bordered": (Bordered, "corner border tail width"),

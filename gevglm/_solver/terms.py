@@ -38,6 +38,8 @@ class Terms:
     marginal: float
     #: A row for each random term: how the dense coefficients move with its variance.
     variance_paths: Array
+    #: On each random term's variance.
+    variance_information: Array
     #: How the effects move with an estimated shape, given the dense coefficients, and how the
     #: logarithm of each random term's standard deviation does.
     tangent: Array | None = None
@@ -65,12 +67,12 @@ class Terms:
     def _noise(self) -> tuple[Array, Array]:
         """Return n and d such that variance + n is estimated like a scale of chi-squared on d."""
         edf, squares = self.edf[self._random], self.edf_squares[self._random]
-        return self.variances * (edf / squares - 1), edf**2 / squares
+        total = self.variances * edf / squares
+        return total - self.variances, 2 * total**2 * self.variance_information
 
     @property
     def variance_errors(self) -> Array:
-        noise, df = self._noise
-        return np.where(self.at_zero, 0.0, (self.variances + noise) * np.sqrt(2 / df))
+        return np.where(self.at_zero, 0.0, self.variance_information**-0.5)
 
     @property
     def added_covariance(self) -> Array:

@@ -22,6 +22,8 @@ from .quadrature import Posterior, finest_term
 
 #: A curve must gain this much restricted log-likelihood over a line that is an optimum too.
 _WORTH_A_CURVE = 0.5
+#: Observed information on a variance is noise below this edf, or this share of the expected one.
+_NEAR_ZERO, _LEAST_SEEN = 0.5, 0.1
 
 
 def derivative(function: Callable[[Array], Array], t: Array) -> Array:
@@ -276,6 +278,15 @@ class Quadratic:
             paths.append(moved[:width] / (step * self.dispersion))
         return np.reshape(paths, (len(paths), width))
 
+    def variance_information(self) -> Array:
+        """Return tr(E^2) / (2 variance^2) by term; for the finest, what is seen if that is less."""
+        first, variances = len(self.problem.layout.smooths), self.dispersion / self.weights
+        information = self.shares[1] / (2 * variances**2)
+        if any(self.groups.random) and self.shares[0, j := self._finest] > _NEAR_ZERO:
+            seen = self.posterior.variance_information(self.theta[self.places[j]], variances[j])
+            information[j] = np.clip(seen, _LEAST_SEEN * information[j], information[j])
+        return information[first:]
+
     def marginal(self) -> float:
         """Return -loglik + b'Sb / (2 phi) + log det(I + S^-1 A) / 2, for the penalised b."""
         distribution, groups, theta = self.estimator.distribution, self.groups, self.theta
@@ -315,4 +326,5 @@ class Quadratic:
             correction,
             self.marginal(),
             self.variance_paths(),
+            self.variance_information(),
         )

@@ -88,6 +88,22 @@ class Posterior:
             groups, nodes, spread, shares, float(totals.sum()), float((shares * gains).sum())
         )
 
+    def variance_information(self, modes: Array, variance: float) -> float:
+        """Return the observed information on the variance, with the effects' mean unknown.
+
+        By Louis (1982), it is the information in the effects themselves less the variance of their
+        scores given the rows. With rare events a wider spread looks much like a higher mean.
+        """
+        z = (modes + np.outer(self.nodes, self.spread)) / np.sqrt(variance)
+        scores = np.array([z, z**2 / 2])  # for the mean and the variance, in units of the spread
+        means = (scores * self.shares).sum(axis=1)
+        centred = scores - means[:, None]
+        lost = np.einsum("inl,jnl,nl->ij", centred, centred, self.shares)
+        (first, half_square), levels = means.sum(axis=1), len(modes)
+        own = np.array([[levels, first], [first, 2 * half_square - levels / 2]]) - lost
+        shared = own[0, 1] ** 2 / own[0, 0] if own[0, 0] > 0 else np.inf
+        return float((own[1, 1] - shared) / variance**2)
+
     def mean(self, function: Callable[[Array], Array], t: Array, block: Block) -> Array:
         """Average a function of each row's predictor over its level's effect."""
         codes, loading = self.groups.column(block, finest_term(self.groups))

@@ -37,15 +37,17 @@ def shape_grid(bounds: tuple[float, float]) -> list[float]:
     return [low, *np.linspace(low, high, steps + 1)[1:-1].round(12).tolist(), high]
 
 
-def find_root(function: Callable[[float], float], a: float, b: float, tolerance: float) -> float:
-    """Return a point in a bracket where |function| is within tolerance, or where it jumps."""
+def find_root(
+    function: Callable[[float], float], a: float, b: float, tolerance: float, step: float = 0.0
+) -> float:
+    """Return a point in a bracket where |function| is within tolerance, or a `step` from a jump."""
     from scipy.optimize import brentq
 
     def snapped(xi: float) -> float:
         value = function(xi)
         return 0.0 if abs(value) < tolerance else value
 
-    return float(brentq(snapped, a, b, xtol=1e-5 * tolerance**0.25, disp=False))
+    return float(brentq(snapped, a, b, xtol=step or 1e-5 * tolerance**0.25, disp=False))
 
 
 def _neighbours(points: dict[float, Point], xi: float) -> list[tuple[float, Solution]]:

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from itertools import product
 from typing import Any
 
+import numpy as np
+
 from ..._common.alerts import warn
 from ..._common.findings import Kind
 from ..._common.words import suggestion
@@ -160,6 +162,9 @@ def labelling(labels: Mapping[Any, Any] | None, fits: Mapping[str, Fit]) -> Iter
     label = Labeller(labels, [fit.about.design for fit in fits.values()])
     for name, fit in fits.items():
         label.word(name), label.word(fit.about.response.name)
+        for role in ("groups", "strata", "coords", "time"):
+            for column in np.ravel(fit.choice.keywords.get(role, ())).tolist():
+                label.word(column)
     yield label
     label.warn_of_typos()
 
