@@ -1,14 +1,20 @@
-"""Compare logit and the two GEV estimators on the bundled rodents, and save the profile plot."""
+"""Ask whether the rodents' skew is real, and write a report and a figure."""
 
 import gevglm
 
 portal = gevglm.datasets.load_portal()
 fits = gevglm.compare(
-    "deer_mouse ~ plot_type + kangaroo_rats + poly(year, 2) + season_sin + season_cos",
+    "deer_mouse ~ plot_type + poly(year, 2)",
     portal,
-    cov_type="cluster",
+    xi_criterion="likelihood",
+    cov_type="jackknife",
     cov_kwds={"groups": "plot"},
 )
-print(fits.summary())
-gevglm.plots.profile(fits).savefig("profile.png", dpi=150)
-print("\nThe profile over xi is in profile.png.")
+labels = {"deer_mouse": "Deer mouse", "plot_type": "Plot", "year": "Year"}
+print(fits.summary(scale="log-odds", labels=labels, effects=False, statistics=["xi", "aic"]))
+verdict = fits.verdict()
+print(verdict)
+verdict.fits.report("report.html", labels=labels)
+logit = verdict.fits.results["Logit"]
+gevglm.plots.response(logit, "year", labels=labels).savefig("year.png", dpi=110)
+print("\nWrote report.html and year.png.")

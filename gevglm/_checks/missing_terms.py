@@ -28,24 +28,23 @@ from .terms import Change, curve_term, group_term, spelt, surface_term
 Lack = Literal["curves", "groups", "space"]
 
 _LEVEL = 0.05
-_ALLOWING = "({p}, allowing for {tests:count test})."
 _FOUND = {
     "curves": Kind(
         "curves",
         "note",
-        f"The risk bends with {{names:list}} in a way that the model misses {_ALLOWING}",
+        "The risk bends with {names:list} in a way that the model misses ({p}).",
         "{remedy} A missing curve can pass for a skewed link.",
     ),
     "groups": Kind(
         "groups",
         "note",
-        f"The risk varies with {{names:list}} more than the model explains {_ALLOWING}",
+        "The risk varies with {names:list} more than the model explains ({p}).",
         "{remedy} Missing group effects can pass for a skewed link.",
     ),
     "space": Kind(
         "space",
         "note",
-        f"Places that are near in {{names:list}} have similar residuals {_ALLOWING}",
+        "Places that are near in {names:list} have similar residuals ({p}).",
         "{remedy} A missing spatial trend can pass for a skewed link.",
     ),
 }
@@ -150,9 +149,8 @@ def missing_terms(fit: Fit, groups: Any = None, coords: Any = None) -> Iterator[
     for test, pvalue in zip(tests, holm([test.pvalue for test in tests]), strict=True):
         if pvalue < _LEVEL:
             remedy = _remedy(fit, structure, test)
-            yield _FOUND[test.lack](
-                names=test.names, p=p_equals(pvalue), tests=len(tests), remedy=remedy
-            )
+            allowing = f", allowing for {len(tests)} tests" * (len(tests) > 1)
+            yield _FOUND[test.lack](names=test.names, p=p_equals(pvalue) + allowing, remedy=remedy)
         else:
             passed.setdefault(test.lack, []).extend(test.names)
     yield from (_NOT_FOUND[lack](names=names) for lack, names in passed.items())

@@ -32,6 +32,13 @@ SEVERAL_MAXIMA = Kind(
     "at {others:list}.",
     "Look for extreme rows, or use FenchelYoung, which has one optimum.",
 )
+UNSEARCHED = Kind(
+    "several maxima",
+    "warning",
+    "Below xi = -1 the likelihood often has several maxima, and with absorbed effects no other "
+    "is searched for.",
+    "Use FenchelYoung, which has one optimum, or keep xi at -1 or above.",
+)
 
 
 def convergence(fit: Fit) -> Iterator[Finding]:
@@ -39,6 +46,8 @@ def convergence(fit: Fit) -> Iterator[Finding]:
     yield CONVERGED() if solution.converged else NOT_CONVERGED()
     if rivals:
         yield SEVERAL_MAXIMA(best=-float(solution.value), others=[f"{-v:.4f}" for v in rivals])
+    if fit.settings.likelihood and fit.estimate.layout.absorbed is not None and (fit.xi or 0) < -1:
+        yield UNSEARCHED()
 
 
 _REDUNDANT = "Leave out the redundant terms."

@@ -129,6 +129,8 @@ def significant_given_shape(fit: Fit) -> Iterator[Finding]:
         # A saturated model's main effects compare two rates, whatever the link.
         if design.intercept in columns or (len(term.factors) < 2 and is_flat(fit)):
             doubtful[columns] = False
+    for smooth in design.smooths:
+        doubtful[list(smooth.columns)] = False
     if not doubtful.any():
         return
     lower, upper = profile_limits(fit, 0.05).limits.T

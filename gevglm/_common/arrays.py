@@ -66,6 +66,13 @@ def inverse(matrix: Array) -> Array:
     return np.linalg.inv(scaled) / scale / scale[:, None]
 
 
+def square_root(matrix: Array) -> Array:
+    """Return R with R'R = M. Unlike Cholesky's, it survives rounding in a nearly singular M."""
+    scaled, scale = unit_diagonal(matrix)
+    sizes, axes = np.linalg.eigh(scaled)
+    return (axes * np.sqrt(np.maximum(sizes, 0.0))).T * scale
+
+
 def quadratic_forms(x: Array, matrix: Array) -> Array:
     """Return x' M x for every row x."""
     return np.einsum("ij,ij->i", x @ matrix, x)

@@ -259,6 +259,16 @@ def judge(fits: Mapping[str, Fit], groups: Any = None, coords: Any = None) -> Ju
     def called_for(pvalues: Mapping[Any, float]) -> list[TermTest]:
         return [test for test in active if pvalues.get((test.lack, test.names), 1.0) < LEVEL]
 
+    def completed(kept: list[TermTest]) -> list[TermTest]:
+        """Add what is called for once the kept terms are in: a large gap can hide a small one."""
+        while kept and set(active) - set(kept):
+            fit = trial.fit(formula_with(kept), False)
+            more = called_for(_adjusted(term_tests(fit, structure)))
+            if not set(more) - set(kept):
+                break
+            kept = [test for test in changes if test in kept or test in more]
+        return kept
+
     active = [test for test in changes if size_of(test)[0] > _SMOOTHED_AWAY]
     pvalues, pvalue, gain = _adjusted(tests), _link_pvalue(flexible, reflect), np.nan
     kept = called_for(pvalues)
@@ -274,6 +284,7 @@ def judge(fits: Mapping[str, Fit], groups: Any = None, coords: Any = None) -> Ju
             if (gain := _gain(trial.fit(formula_with(own), True), flexible)) > 0:
                 kept = own
                 break
+    kept = kept if gain > 0 else completed(kept)
     formula = formula_with(kept)
     conclusion: Conclusion = (
         "skewed" if gain > 0 else "logit" if formula == given else "missing term"

@@ -157,10 +157,10 @@ def profile_table(fit: Fit) -> pd.DataFrame:
     test, search = profile_test(fit), fit.search
     if search is None:  # every row is separated, so there is no plain fit to profile
         return pd.DataFrame(columns=["xi", criterion_name(fit), "statistic", "pvalue", "converged"])
-    search.fill_grid()
-    shapes = {*search.grid, float(fit.xi or 0), *filter(np.isfinite, shape_interval(fit, 0.05))}
+    grid = search.shown_grid()
+    shapes = {*grid, float(fit.xi or 0), *filter(np.isfinite, shape_interval(fit, 0.05))}
     if fit.about.rows <= _FINE_TABLE_ROWS:
-        shapes |= set(np.convolve(search.grid, [0.5, 0.5], "valid").tolist())
+        shapes |= set(np.convolve(grid, [0.5, 0.5], "valid").tolist())
     plain = replace(fit.estimate, layout=search.solver.problem.layout)
     scale = -1.0 if criterion_name(fit) == "llf" else 1 / fit.rows.totals.weight
 

@@ -141,8 +141,8 @@ class ShapeTest:
                 continue
             if gap(xi) > 0:
                 # With terms each fit is dear, and those that fail make jumps to be hunted down.
-                step = 0.0 if self.problem.layout.groups is None else 0.02
-                return inside if gap(inside) >= 0 else find_root(gap, inside, xi, 2e-4, step)
+                most = 100 if self.problem.layout.groups is None else 7
+                return inside if gap(inside) >= 0 else find_root(gap, inside, xi, 2e-4, most)
             inside = xi
         return side * np.inf
 

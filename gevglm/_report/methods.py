@@ -99,7 +99,8 @@ def _smooths(fit: Fit, cite: Cite) -> Iterator[str]:
         sizes = {f"{' and '.join(smooth.variables)} (k = {smooth.k})": 0 for smooth in smooths}
         yield (
             f"Smooths of {listing(sizes, 12)} were centred, penalised regression splines. Their "
-            f"smoothness was chosen by the Fellner-Schall method{cite('Wood and Fasiolo 2017')}."
+            "smoothness was chosen by approximate restricted likelihood, as the fixed point of the "
+            f"Fellner-Schall update{cite('Wood and Fasiolo 2017')}."
         )
 
 

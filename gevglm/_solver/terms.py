@@ -82,7 +82,8 @@ class Terms:
     def sd_limits(self, alpha: Any) -> Array:
         """Return limits for each random term's standard deviation, given the shape.
 
-        They are exact for normal effects seen with normal noise of one known variance.
+        They are exact for normal effects seen with normal noise of one known variance. The
+        degrees of freedom follow the information on the variance, which rare events lower.
         """
         noise, df = self._noise
         quantiles = stats.chi2.ppf([1 - alpha / 2, alpha / 2], df[:, None])

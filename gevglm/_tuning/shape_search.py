@@ -18,7 +18,7 @@ from .smoothness import fit_terms
 
 _GRID_STEP = 0.25
 #: A marginal log-likelihood this far below the best, and falling, ends the search on that side.
-_HOPELESS = 2.0
+_HOPELESS, _NOT_WORTH_SHOWING = 2.0, 30.0
 
 
 @dataclass(frozen=True)
@@ -38,16 +38,16 @@ def shape_grid(bounds: tuple[float, float]) -> list[float]:
 
 
 def find_root(
-    function: Callable[[float], float], a: float, b: float, tolerance: float, step: float = 0.0
+    function: Callable[[float], float], a: float, b: float, tolerance: float, most: int = 100
 ) -> float:
-    """Return a point in a bracket where |function| is within tolerance, or a `step` from a jump."""
+    """Return a point in a bracket where |function| is within tolerance, or where it jumps."""
     from scipy.optimize import brentq
 
     def snapped(xi: float) -> float:
         value = function(xi)
         return 0.0 if abs(value) < tolerance else value
 
-    return float(brentq(snapped, a, b, xtol=step or 1e-5 * tolerance**0.25, disp=False))
+    return float(brentq(snapped, a, b, xtol=1e-5 * tolerance**0.25, maxiter=most, disp=False))
 
 
 def _neighbours(points: dict[float, Point], xi: float) -> list[tuple[float, Solution]]:
@@ -165,21 +165,31 @@ class ShapeSearch:
         solver = replace(self.solver, problem=small, rough_only=True)
         return ShapeSearch(solver, self.likelihood, self.estimator, self.bounds)
 
-    def _walk(self) -> None:
+    def _walk(self, hopeless: float) -> list[float]:
         """Fit the grid outwards, until the marginal likelihood is hopeless and still falling."""
+        walked = set()
         for side in (-1, 1):
             last = self.at(self.neutral).criterion
             for xi in (xi for xi in self.grid[::side] if side * (xi - self.neutral) >= 0):
                 here = self.at(xi).criterion
-                if here > max(last, self.at(self._best(self.grid)).criterion + _HOPELESS):
+                walked.add(xi)
+                if here > max(last, self.at(self._best(self.grid)).criterion + hopeless):
                     break
                 last = here
+        return sorted(walked)
+
+    def shown_grid(self) -> list[float]:
+        """Fit the grid for a table. With penalties, hopeless shapes are slow and are left out."""
+        if self.marginal:
+            return self._walk(_NOT_WORTH_SHOWING)
+        self.fill_grid()
+        return self.grid
 
     def _scan(self) -> None:
         """Fit the grid; on large data, only around the dips that a subsample shows."""
         subsample = self._subsample_search
         if self.marginal and not self._rows.shares_passes:
-            self._walk()
+            self._walk(_HOPELESS)
             return
         if subsample is None or self._rows.shares_passes:
             self.fill_grid()

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._common.arrays import Array
+from .._common.arrays import Array, square_root
 from .._links.losses import Estimator
 from .._solver.newton import Solution
 from .._solver.solve import Solver
@@ -77,7 +77,7 @@ def fit_terms(
             break
         metric = np.zeros((count + width,) * 2)
         metric[:count, :count] = np.diag(np.sqrt(here.shares[1] / 2) * (1 + floor * weights))
-        metric[count:, count:] = np.linalg.cholesky(here.covariance / here.dispersion).T
+        metric[count:, count:] = square_root(here.covariance / here.dispersion)
         tolerance = min(_TOLERANCE * 2.0 ** max(updates - _LATE, 0), _LATE_TOLERANCE)
         if converged := bool(np.linalg.norm(metric @ (update - point)) < tolerance):
             if not (doubtful := here.doubtful_curves() & ~straightened).any():

@@ -98,3 +98,13 @@ def test_correcting_a_short_panel_leaves_its_average_effects():
     plain, corrected = (logit("y ~ x | unit", data, bias_reduction=own) for own in (False, True))
     assert corrected.params["x"] < 0.97 * plain.params["x"]
     assert_allclose(corrected.marginal_effects("x"), plain.marginal_effects("x"), rtol=1e-6)
+
+
+def test_a_likelihood_with_absorbed_effects_warns_below_a_shape_of_minus_one():
+    data = units(10, 80)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", GevglmWarning)
+        fits = [
+            MaximumLikelihood.from_formula("y ~ x | unit", data, xi=xi).fit() for xi in (-1.25, 0)
+        ]
+    assert [list(found(fit, "several maxima").level) for fit in fits] == [["warning"], []]

@@ -86,6 +86,15 @@ def test_the_rodents_skew_is_a_missing_curve(portal):
     assert verdict.conclusion == "missing term" and "s(year, k=20)" in verdict.formula
 
 
+def test_the_formula_of_a_verdict_lacks_nothing_more(portal):
+    formula = "deer_mouse ~ plot_type + kangaroo_rats + poly(year, 2)"
+    errors = {"cov_type": "jackknife", "cov_kwds": {"groups": "plot"}}
+    verdict = gevglm.compare(formula, portal, estimators="Logit", **errors).verdict()
+    # The curve in kangaroo_rats shows only once year has its own.
+    assert "s(kangaroo_rats)" in verdict.formula
+    assert verdict.fits.verdict().conclusion == "logit"
+
+
 def test_what_has_no_verdict_is_refused_with_the_reason():
     data = draw("logit", 400)
     matrix = gevglm.MaximumLikelihood(data.y, data[["x"]].assign(one=1), link="logit").fit()

@@ -69,3 +69,15 @@ def test_with_a_random_term_the_interval_for_the_shape_cuts_the_marginal_likelih
     close(
         [2 * (results.llf - at_the_limit.llf), results.shape_test(upper).statistic], CRITICAL, 0.01
     )
+
+
+def test_one_plot_near_the_end_of_the_support_leaves_effects_and_the_profile_usable(portal):
+    formula = "deer_mouse ~ plot_type + kangaroo_rats + s(year, k=20) + (1 | plot)"
+    errors = {"cov_type": "jackknife", "cov_kwds": {"groups": "plot"}}
+    convex = FenchelYoung.from_formula(formula, portal).fit(xi_criterion="likelihood", **errors)
+    logit = MaximumLikelihood.from_formula(formula, portal, **LOGIT).fit(**errors)
+    own, other = (
+        each.marginal_effects("plot_type").eval("upper - lower") for each in (convex, logit)
+    )
+    assert (own < 1.5 * other).all()
+    assert convex.profile.table["converged"].all()

@@ -17,7 +17,8 @@ import gevglm
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from page import Page
 
-SEED, PROBLEMS = 7, 400
+#: Methods were tuned on seed 7, which is not reported.
+SEED, PROBLEMS = 29, 400
 FORMULAS = (
     "y ~ x | a",
     "y ~ x | a + b",
@@ -81,7 +82,7 @@ def outcome(model: type, formula: str, data: pd.DataFrame, xi: float) -> str:
 
 
 def main() -> int:
-    page, found = Page(__file__), []
+    page, found, silent = Page(__file__), [], []
     problems = len(FORMULAS) if page.quick else PROBLEMS
     for number in range(problems):
         (data, xi), formula = problem(number), FORMULAS[number % len(FORMULAS)]
@@ -89,6 +90,10 @@ def main() -> int:
             found.append((outcome(model, formula, data, xi), model.__name__))
             if found[-1][0] != RIGHT:
                 print(number, formula, xi, *found[-1], sep="; ", file=sys.stderr)
+            if found[-1][0] == SILENT:
+                table = model.from_formula(formula, data, xi=xi).fit().diagnose().table
+                notes = " ".join(table.message[table.level == "note"])
+                silent.append((number, model.__name__, f"`{formula}`", f"{xi:g}", notes))
     counts = pd.crosstab(*map(list, zip(*found, strict=True)), rownames=["Outcome"])
     counts = counts.reindex([RIGHT, SAID, WARNED, SILENT, CRASH], fill_value=0)
     page.text(f"""
@@ -104,6 +109,9 @@ def main() -> int:
         they must fit about as well as `y ~ x`, or better.
     """)
     page.table(counts.astype(str))
+    if silent:
+        page.text("The fits that failed with no warning, and the notes that they give:")
+        page.table(pd.DataFrame(silent, columns=["Problem", "Fit", "Formula", "ξ", "Notes"]))
     page.save()
     return int(counts.loc[[SILENT, CRASH]].to_numpy().any())
 

@@ -19,7 +19,8 @@ import gevglm
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from page import Page
 
-SEED = 2027
+#: Methods were tuned on seeds 1 and 2027, which are not reported.
+SEED = 2912
 #: Draws of each design, with the shape known and with it estimated.
 DRAWS = {True: 300, False: 30}
 SHAPES = (-0.5, 0.0, 0.5)

@@ -28,6 +28,9 @@ from .kinds import (
 _NUMBERS_AT_ONCE = 8_000_000
 #: A unit with all but this share of the information in some direction has all of it.
 _ALL_OF_IT = 1e-7
+#: A unit with more of the information on the shape has rows near an end of the support. Theirs
+#: fades as the shape moves, so a linear step overshoots: eightfold for one plot of the rodents.
+_MOST_OF_SHAPE = 0.5
 
 
 @dataclass(frozen=True)
@@ -174,7 +177,7 @@ def _without_own_share(shares: Array, scores: Array, width: int) -> Array:
     does not act back on the coefficients, whose covariance is given the shape.
     """
     shares[:, :width, width:] = 0.0
-    shares[:, width:, width:] *= shares[:, width:, width:] < 1 - _ALL_OF_IT
+    shares[:, width:, width:] = np.minimum(shares[:, width:, width:], _MOST_OF_SHAPE)
     for unit in np.flatnonzero(np.einsum("uii->u", shares[:, :width, :width]) > 0.99):
         sizes, axes = np.linalg.eigh(shares[unit, :width, :width])
         shares[unit, :width, :width] = (axes * sizes * (sizes < 1 - _ALL_OF_IT)) @ axes.T
