@@ -26,8 +26,8 @@ def test_examples_run(page, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
     if page.name == "README.md":
-        shown = re.search(r"```text\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)[1]
-        assert shown in done.stdout
+        shown = re.findall(r"```text\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+        assert shown and all(block in done.stdout for block in shown)
 
 
 def test_links_lead_to_files():

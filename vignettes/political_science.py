@@ -160,6 +160,10 @@ def disputes(path: Path) -> None:
         revised = gevglm.compare(f"dispute ~ {terms} + {decays['Logarithm']}", dyads, **options)
         verdict = revised.verdict()
         print(verdict)
+    page.check(verdict.conclusion == "missing term" and "(1 | statea)" in verdict.formula)
+    page.text(
+        "Some states quarrel more than their covariates say. That matters; the link does not."
+    )
 
 
 def case_control(path: Path) -> None:
@@ -197,7 +201,11 @@ def case_control(path: Path) -> None:
         print(ratios[ENDS].round(1))
         figure = plots.response(verdict.fits, "years")
     page.check("s(years" in verdict.formula)
-    page.text("Effects and plots use the weights, so they describe the population.")
+    page.check(verdict.conclusion == "skewed")
+    page.text("""
+        The GEV wins by so little that either link tells the same story. Effects and plots use the
+        weights, so they describe the population.
+    """)
     page.figure(
         figure,
         "conflict_response",

@@ -1,5 +1,6 @@
 """The learnt map from columns to a design matrix. It holds no rows of the data."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -166,6 +167,16 @@ class Design:
     @cached_property
     def grouping_variables(self) -> list[str]:
         return list(dict.fromkeys(name for own in self.groupings for name in own.variables))
+
+    @property
+    def bends(self) -> bool:
+        """Whether some number enters several ordinary columns, as by a square or an interaction."""
+        columns: Counter[str] = Counter()
+        for term, own in zip(self.terms, self.term_columns, strict=True):
+            numbers = (self.factors[name] for name in term.factors)
+            read = {v for f in numbers if f.levels is None for v in f.expression.columns}
+            columns.update(dict.fromkeys(read, int(self.ordinary[own].sum())))
+        return max(columns.values(), default=0) > 1
 
     @property
     def intercept(self) -> int | None:

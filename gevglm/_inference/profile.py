@@ -54,6 +54,13 @@ OPEN = Kind(
     "The interval for ξ is open {side}: the data do not rule out {end:g}.",
     "Report it as one-sided.",
 )
+TOO_SHORT = Kind(
+    "shape",
+    "note",
+    "Beside squares or interactions, Fenchel-Young's intervals for ξ and on the link's scale tend "
+    "to be too short.",
+    "Its log-odds and effects are sound.",
+)
 SETTLED = Kind("shape", "ok", "ξ is {xi:.2f}, with the interval [{lower:.2f}, {upper:.2f}].")
 
 
@@ -196,4 +203,8 @@ def shape_findings(fit: Fit, alpha: float = 0.05) -> list[Finding]:
     elif np.isinf(lower) or np.isinf(upper):
         side, end = ("below", low) if np.isinf(lower) else ("above", high)
         findings.append(OPEN(side=side, end=end))
-    return findings or [SETTLED(xi=fit.xi, lower=lower, upper=upper)]
+    findings = findings or [SETTLED(xi=fit.xi, lower=lower, upper=upper)]
+    limited = np.isfinite([lower, upper]).any()
+    if limited and not fit.settings.likelihood and fit.about.design.bends:
+        findings.append(TOO_SHORT())
+    return findings

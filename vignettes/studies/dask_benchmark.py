@@ -29,9 +29,13 @@ from dask.distributed import Client, LocalCluster
 import gevglm
 
 COLUMNS = [f"x{j}" for j in range(1, 21)]
-FORMULA = "y ~ " + " + ".join(COLUMNS)
+FORMULAS = {
+    "plain": "y ~ " + " + ".join(COLUMNS),
+    "smooth and sites": "bent ~ s(x1) + (1 | site) + " + " + ".join(COLUMNS[1:]),
+}
 XI = 0.1
-TRUTH = np.r_[-1.3, np.linspace(-0.06, 0.06, len(COLUMNS))]
+TRUTH = pd.Series(np.r_[-1.3, np.linspace(-0.06, 0.06, len(COLUMNS))], ["Intercept", *COLUMNS])
+SITES = np.random.default_rng(0).normal(0, 0.1, 1000)
 
 
 def write_files(folder: Path, files: int, rows: int) -> list[Path]:
@@ -39,8 +43,10 @@ def write_files(folder: Path, files: int, rows: int) -> list[Path]:
     for number, path in enumerate(paths):
         random = np.random.default_rng(number)
         x = random.standard_normal((len(COLUMNS), rows)).T
-        p = gevglm.GEVLink(XI).inverse(TRUTH[0] + x @ TRUTH[1:])
-        frame = pd.DataFrame(x, columns=COLUMNS).assign(y=(random.random(rows) < p).astype("int8"))
+        frame = pd.DataFrame(x, columns=COLUMNS).assign(site=random.integers(len(SITES), size=rows))
+        t = TRUTH["Intercept"] + x @ TRUTH[COLUMNS].to_numpy()
+        for name, own in (("y", t), ("bent", t + 0.1 * np.sin(2 * x[:, 0]) + SITES[frame.site])):
+            frame[name] = (random.random(rows) < gevglm.GEVLink(XI).inverse(own)).astype("int8")
         frame.to_parquet(path, index=False, use_dictionary=False)
     return paths
 
@@ -72,7 +78,7 @@ class PassCounter(logging.Handler):
         self.passes += 1
 
 
-def measure(paths: list[Path], xi: float | None) -> dict[str, object]:
+def measure(paths: list[Path], model: str, xi: float | None) -> dict[str, object]:
     counter, log = PassCounter(), logging.getLogger("gevglm.passes")
     log.setLevel(logging.DEBUG)
     log.addHandler(counter)
@@ -92,7 +98,7 @@ def measure(paths: list[Path], xi: float | None) -> dict[str, object]:
         before = {"client": usage(), **client.run(usage)}
         start, busy = time.perf_counter(), busy_seconds()
         data = dd.read_parquet([str(path) for path in paths])
-        result = gevglm.FenchelYoung.from_formula(FORMULA, data, xi=xi).fit()
+        result = gevglm.FenchelYoung.from_formula(FORMULAS[model], data, xi=xi).fit()
         result.summary()
         seconds, busy = time.perf_counter() - start, busy_seconds() - busy
         after = {"client": usage(), **client.run(usage)}
@@ -101,11 +107,13 @@ def measure(paths: list[Path], xi: float | None) -> dict[str, object]:
     if not result.converged:
         raise SystemExit("The fit did not converge.")
     cpu = sum(after[name][0] - before[name][0] for name in after)
-    errors = np.abs(result.params - TRUTH) / result.bse
+    errors = (np.abs(result.params - TRUTH) / result.bse)[COLUMNS[1:]]
     if xi is not None and errors.max() > 5:
         raise SystemExit(f"A coefficient is {errors.max():.1f} standard errors from the truth.")
     return {
         "rows": f"{result.nobs:,.0f}",
+        "model": model,
+        "sd": result.random_sd["estimate"].round(4).tolist(),
         "xi": f"{result.xi:.3f} ({'estimated' if xi is None else 'fixed'})",
         "passes": counter.passes,
         "seconds": round(seconds, 1),
@@ -121,13 +129,14 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="one small fit")
     quick = parser.parse_args().quick
     rows_per_file = 25_000 if quick else 500_000
-    runs = [(4, XI)] if quick else [(10, XI), (30, XI), (100, XI), (10, None)]
+    runs = [(10, "plain", None), *((files, model, XI) for model in FORMULAS for files in (10, 100))]
+    runs = [(4, "plain", XI)] if quick else runs
     table = []
     with tempfile.TemporaryDirectory() as folder:
-        paths = write_files(Path(folder), max(files for files, _ in runs), rows_per_file)
-        for files, xi in runs:
+        paths = write_files(Path(folder), max(files for files, _, _ in runs), rows_per_file)
+        for files, model, xi in runs:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                table.append(process.submit(measure, paths[:files], xi).result())
+                table.append(process.submit(measure, paths[:files], model, xi).result())
             print(table[-1], file=sys.stderr)
     print(pd.DataFrame(table).to_string(index=False))
 
