@@ -144,7 +144,8 @@ def _joined(
     def through(spline: Any, used: Array, values: Array, mesh: Array) -> Array:
         return spline(knots[used], values[used])(mesh) if used.sum() > 1 else values[used]
 
-    known, inside = np.isfinite(estimate / error), (ends[0] <= knots) & (knots <= ends[1])
+    known = np.isfinite(estimate / error) & np.isfinite(error)
+    inside = (ends[0] <= knots) & (knots <= ends[1])
     unknown = ~known[inside].any(axis=0)
     sound: Any = known.any(axis=1) | unknown.all()
     inside &= sound
