@@ -27,6 +27,8 @@ FRACTIONAL_COUNTS = Kind(
 
 
 def check_infinite(name: str, values: Array, source: Source, beyond: float = np.inf) -> None:
+    if -beyond < values.min(initial=0) and values.max(initial=0) < beyond:
+        return
     if (wrong := np.abs(values) >= beyond).any():
         state = "infinite" if np.isinf(values).any() else f"beyond {beyond:g}"
         like_log = -np.inf in values and np.inf not in values

@@ -9,6 +9,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.interpolate import CubicSpline
 from scipy.linalg import null_space
 from scipy.spatial.distance import cdist
@@ -78,19 +79,23 @@ class SmoothBasis(Transform):
             state = box | thin_plate(knots, weights, self.k)
         else:
             state = box | cubic(grid.points[:, 0], self.k, self.bs == "cc")
-        return state | {
-            "k": float(self.k),
-            "mean": mean_of(total, lambda call: call._columns(state)),
-        }
+        mean = mean_of(total, lambda call: call._functions(state)) @ self._mixes(state)
+        return state | {"k": float(self.k), "mean": mean}
 
-    def _columns(self, state: State) -> Array:
+    def _functions(self, state: State) -> Any:
+        """Return the functions of the rows that `_mixes` turns into the basis."""
         points = self._points(state)
         if points.shape[1] == 2:
             return _surface(points, state)
-        return _curves(points[:, 0], state["knots"][:, 0], state["values"], self.bs == "cc")
+        return _powers(points[:, 0], state["knots"][:, 0])
+
+    def _mixes(self, state: State) -> Any:
+        if "values" not in state:
+            return np.eye(state["bends"].shape[1])
+        return _pieces(state["knots"][:, 0], state["values"], self.bs == "cc")
 
     def apply(self, state: State) -> Array:
-        columns = self._columns(state)
+        columns = self._functions(state) @ self._mixes(state)
         columns -= state["mean"]
         return columns
 
@@ -104,12 +109,23 @@ def _spline(knots: Array, values: Array, cyclic: bool) -> Any:
     return CubicSpline(knots, values, bc_type="periodic" if cyclic else "natural")
 
 
-def _curves(x: Array, knots: Array, values: Array, cyclic: bool) -> Array:
-    """Interpolate by cubic splines, and go on in straight lines beyond the knots."""
-    spline, inside = _spline(knots, values, cyclic), np.clip(x, knots[0], knots[-1])
-    columns, outside = spline(inside), np.flatnonzero(x != inside)
-    columns[outside] += spline(inside[outside], 1) * (x - inside)[outside, None]
-    return columns
+def _powers(x: Array, knots: Array) -> Any:
+    """Put each value's distance from its knot, to the powers 0 to 3, in its piece's columns."""
+    piece = np.searchsorted(knots, x, "right").astype(np.int32)
+    gap, powers = x - np.r_[knots[0], knots].take(piece), np.ones((len(x), 4))
+    for power in (1, 2, 3):
+        powers[:, power] = powers[:, power - 1] * gap
+    places = (4 * piece).repeat(4) + np.tile(np.arange(4, dtype=np.int32), len(x))
+    starts = np.arange(0, powers.size + 1, 4, dtype=np.int32)
+    return sparse.csr_array((powers.ravel(), places, starts), (len(x), 4 * len(knots) + 4))
+
+
+def _pieces(knots: Array, values: Array, cyclic: bool) -> Array:
+    """Return what multiplies `_powers`: cubic splines, and straight lines beyond the knots."""
+    spline, pieces = _spline(knots, values, cyclic), np.zeros((len(knots) + 1, 4, values.shape[1]))
+    pieces[1:-1], ends = spline.c[::-1].transpose(1, 0, 2), knots[[0, -1]]
+    pieces[[0, -1], 0], pieces[[0, -1], 1] = spline(ends), spline(ends, 1)
+    return pieces.reshape(-1, values.shape[1])
 
 
 def _kernel(points: Array, knots: Array) -> Array:

@@ -208,7 +208,7 @@ class MemoryRows(Rows):
         if len(self._blocks) == 1:
             return run(self._blocks[0])
         with numerics() as threads:
-            if threads == 1 or len(self._blocks) < 4:
+            if threads == 1 or len(self._blocks) < 8:
                 return reduce(add, map(run, self._blocks))
             with ThreadPoolExecutor(threads) as pool:
                 # Adding in block order makes the digits independent of the thread count.

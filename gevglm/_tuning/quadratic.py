@@ -251,6 +251,13 @@ class Quadratic:
             pull[own] += change * self.theta[own]
         return self.theta + self.hessian_at(weights).solve(pull)
 
+    def under(self, weights: Array) -> "Quadratic":
+        """Return this model at its optimum under other weights, with no new pass."""
+        theta = self.moved(weights, np.zeros(self.problem.layout.width))
+        other = replace(self, theta=theta, weights=weights)
+        vars(other).update(_sums=self._sums, places=self.places, scales=self.scales)
+        return other
+
     def doubtful_curves(self) -> Array:
         """Mark the smooths that bend, yet gain next to nothing over a straight line."""
         doubtful = np.zeros(len(self.weights), dtype=bool)

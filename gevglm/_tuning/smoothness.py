@@ -14,7 +14,7 @@ from .quadratic import Quadratic
 _TOLERANCE = 1e-4
 #: Rows at a kink of the link keep updates from settling, so late ones may move this much.
 _LATE_TOLERANCE, _LATE = 0.03, 10
-_MOST_UPDATES = 50
+_MOST_UPDATES, _STEPS_A_PASS = 50, 10
 _MEMORY = 4
 #: Weights stay within these multiples of the greatest information on one of a term's coefficients.
 _LIGHTEST, _HEAVIEST = 1e-10, 1e9
@@ -46,6 +46,46 @@ class _Anderson:
         return update + shift
 
 
+class _LogScale:
+    """Variances as log(variance + floor): a small one moves in proportion, and can reach zero."""
+
+    def __init__(self, here: Quadratic) -> None:
+        self.here, self.floor = here, 0.1 / here.scales
+        self.least, most = 1 / (_HEAVIEST * here.scales), 1 / (_LIGHTEST * here.scales)
+        self.point = np.log(1 / here.weights + self.floor)
+        #: The limits of one step.
+        self.low = np.maximum(self.point - 2, np.log(self.least + self.floor))
+        self.high = np.maximum(np.minimum(self.point + 3, np.log(most)), self.low)
+
+    @property
+    def metric(self) -> Array:
+        """Turns a move into standard errors."""
+        return np.diag(np.sqrt(self.here.shares[1] / 2) * (1 + self.floor * self.here.weights))
+
+    def asked(self) -> Array:
+        """Return where one step of Fisher scoring leads."""
+        variances = np.maximum((1 + self.here.variance_steps()) / self.here.weights, self.least)
+        return np.clip(np.log(variances + self.floor), self.low, self.high)
+
+    def weights(self, point: Array, asked: Array) -> Array:
+        """Return the weights at a point, kept within one step or else as far as was `asked`."""
+        point = np.clip(point, np.minimum(self.low, asked), np.maximum(self.high, asked))
+        return 1 / np.maximum(np.exp(point) - self.floor, self.least)
+
+
+def _settled(scale: _LogScale) -> Array:
+    """Take many steps on one quadratic model. For smooths alone they need no pass over the rows."""
+    mixer, asked, first = _Anderson(), scale.asked(), None
+    for _ in range(_STEPS_A_PASS):
+        distance = np.linalg.norm(scale.metric @ (asked - scale.point))
+        if not distance > max(_TOLERANCE / 4, 0.01 * (first := first or distance)):
+            break
+        weights = scale.weights(mixer.next(scale.point, asked, scale.metric), asked)
+        scale = _LogScale(scale.here.under(weights))
+        asked = scale.asked()
+    return asked
+
+
 def fit_terms(
     solver: Solver, estimator: Estimator, like: Solution | None = None, short_panel: bool = False
 ) -> Solution:
@@ -64,19 +104,14 @@ def fit_terms(
         here = Quadratic(problem, estimator, theta, weights)
         if not np.isfinite(here.covariance.sum() + here.dispersion):
             break
-        # On this scale a small variance moves in proportion, and can reach zero.
-        floor, variances = 0.1 / here.scales, 1 / weights
-        least, most = 1 / (_HEAVIEST * here.scales), 1 / (_LIGHTEST * here.scales)
-        point = np.log(variances + floor)
-        low = np.maximum(point - 2, np.log(least + floor))
-        high = np.maximum(np.minimum(point + 3, np.log(most)), low)
-        asked = np.log(np.maximum(variances * (1 + here.variance_steps()), least) + floor)
+        scale = _LogScale(here)
+        asked = scale.asked() if here.groups.sizes or updates > _LATE else _settled(scale)
         pull = here.panel_correction() if short_panel else here.laplace_correction()
-        point, update = np.r_[point, correction], np.r_[np.clip(asked, low, high), pull]
+        point, update = np.r_[scale.point, correction], np.r_[asked, pull]
         if not np.isfinite(update).all():
             break
         metric = np.zeros((count + width,) * 2)
-        metric[:count, :count] = np.diag(np.sqrt(here.shares[1] / 2) * (1 + floor * weights))
+        metric[:count, :count] = scale.metric
         metric[count:, count:] = square_root(here.covariance / here.dispersion)
         tolerance = min(_TOLERANCE * 2.0 ** max(updates - _LATE, 0), _LATE_TOLERANCE)
         if converged := bool(np.linalg.norm(metric @ (update - point)) < tolerance):
@@ -84,10 +119,11 @@ def fit_terms(
                 break
             # Start it again from the line, where it stays if that is an optimum too.
             straightened[first := np.argmax(doubtful)] = True
-            weights, mixer = np.where(np.arange(count) == first, 1 / least, weights), _Anderson()
+            weights = np.where(np.arange(count) == first, 1 / scale.least, weights)
+            mixer = _Anderson()
             continue
         logs, mixed = np.split(mixer.next(point, update, metric), [count])
-        weights = 1 / np.maximum(np.exp(np.clip(logs, low, high)) - floor, least)
+        weights = scale.weights(logs, asked)
         theta, correction = here.moved(weights, mixed - correction), mixed
     run = penalised().solve(estimator, theta)
     terms = Quadratic(problem, estimator, run.beta, weights).terms(correction)
