@@ -26,6 +26,7 @@ def check(fit: Fit) -> tuple[Finding, ...]:
         *solution.inflated_events(fit),
         *fitted_terms.basis_sizes(fit),
         *fitted_terms.zero_spreads(fit),
+        *fitted_terms.doubtful_spreads(fit),
         *fitted_terms.panel_length(fit),
         *fitted_terms.shape_among_levels(fit),
         *dispersion.overdispersion(fit),

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._common.findings import Finding, Kind
 from .._data.sample import MemorySample
+from .._inference.criteria import measures
 from .._inference.fit import Fit
 from .._inference.terms import absorbed
 from .._links.distributions import shape_of
@@ -141,3 +142,18 @@ def dropped_levels(fit: Fit) -> Iterator[Finding]:
             if count
         ]
         yield DROPPED_LEVELS(levels=levels, rows=found.rows_dropped, left=found.rows)
+
+
+DOUBTFUL_SPREAD = Kind(
+    "impossible outcomes",
+    "warning",
+    "The spread of random effects is estimated from the likelihood, which this link makes zero in "
+    "{rows:count row}. It may be far off, and the coefficients with it.",
+    "Estimate xi, or take a shape nearer to 0.",
+)
+
+
+def doubtful_spreads(fit: Fit) -> Iterator[Finding]:
+    # A likelihood fit keeps every outcome possible.
+    if fit.has_random_terms and not fit.settings.likelihood and measures(fit).impossible:
+        yield DOUBTFUL_SPREAD(rows=measures(fit).impossible)

@@ -13,7 +13,8 @@ from .covariances.sandwich import Recipe, ShapeVariances, shape_variances
 from .fit import Fit, remembered, worked_out
 
 _NEAR_THE_END = 1e-3
-#: With fewer cases of the rarer outcome, a handful of rows decide the sum of squared scores.
+#: With fewer cases of the rarer outcome, a handful of rows decide the sum of squared scores: at 30,
+#: intervals from it covered as little as 90%. From 100 on it does as well as the model's variance.
 _FEW_EVENTS = 100
 
 

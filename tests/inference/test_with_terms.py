@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from by_definition import CLUSTERED, CRITICAL, DATA, both, close, fit
-from gevglm import DataError, FenchelYoung, MaximumLikelihood
+from gevglm import DataError, FenchelYoung, GevglmWarning, MaximumLikelihood
 
 pytestmark = pytest.mark.filterwarnings("ignore::gevglm.GevglmWarning")
 
@@ -81,3 +81,14 @@ def test_one_plot_near_the_end_of_the_support_leaves_effects_and_the_profile_usa
     )
     assert (own < 1.5 * other).all()
     assert convex.profile.table["converged"].all()
+
+
+def test_an_impossible_outcome_casts_doubt_on_a_random_terms_spread():
+    rng = np.random.default_rng(0)
+    data = DATA.assign(x=rng.normal(size=len(DATA)), g=np.arange(len(DATA)) % 12)
+    data["y"] = 1 * (rng.random(len(data)) < np.clip(0.2 + 0.3 * data.x, 0, 0.9))
+    data.loc[data.x.idxmin(), "y"] = 1
+    with pytest.warns(GevglmWarning, match="spread of random effects"):
+        results = fit(FenchelYoung, 0.5, "y ~ x + (1 | g)", data)
+    assert results.fittedvalues[data.x.idxmin()] == 0
+    assert "spread of random" not in str(fit(FenchelYoung, 0, "y ~ x + (1 | g)", data).diagnose())
