@@ -184,6 +184,10 @@ def write(page: Page, known: pd.DataFrame, free: pd.DataFrame) -> None:
         is up to {error[1]:.1f} points, so these show only gross failures.
     """)
     page.table(shares(free, ["Design"]))
+    page.text("""
+        Absorbed levels with a few events each bias the estimate of ξ, and with it the link's scale.
+        Both estimators say so when they fit. Report effects there, or make the levels random.
+    """)
     page.save()
 
 
