@@ -186,7 +186,7 @@ def write(page: Page, known: pd.DataFrame, free: pd.DataFrame) -> None:
     page.table(shares(free, ["Design"]))
     page.text("""
         Absorbed levels with a few events each bias the estimate of ξ, and with it the link's scale.
-        Both estimators say so when they fit. Report effects there, or make the levels random.
+        GEV-MLE warns of it, and GEV-FY adds a note. Report effects, or make the levels random.
     """)
     page.save()
 
