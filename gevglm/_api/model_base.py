@@ -82,7 +82,7 @@ class ModelBase(Saveable, Model):
     def _array(self, name: str) -> Array | None:
         if not isinstance(self._sample, MemorySample):
             return None
-        view = getattr(self._sample.part, name).view()
+        view = np.asarray(getattr(self._sample.part, name)).view()
         view.flags.writeable = False
         return view
 

@@ -93,8 +93,8 @@ class Ends:
         """Return the shared values that look like codes, for which a smaller gap will do."""
         found = [np.empty(0)]
         for run, rest, gap in self._gaps():
-            spread = abs(rest[0] - np.median(rest))
-            if gap > spread / 2 and all(map(_is_code, run)) and self.count(run) >= 3:
+            codes = all(map(_is_code, run)) and self.count(run) >= 3
+            if codes and gap > abs(rest[0] - np.median(rest)) / 2:
                 found.append(run)
         # Next to a column of incomes -9 leaves no gap to speak of, but it has the wrong sign.
         negative = self.values[self.values < 0]
@@ -180,7 +180,7 @@ def far_values(fit: Fit, glimpse: Block) -> Iterator[Finding]:
     def ends(part: Part, variables: Columns) -> Sums:
         raw = (variables[name] for name in names)
         numbers = [v.to_numpy(float) if v.dtype.kind in "if" else np.nan * part.y for v in raw]
-        return tuple(Ends.of(values, part.count) for values in (*numbers, *part.x.T[columns]))
+        return tuple(Ends.of(values, part.count) for values in (*numbers, *part.x[:, columns].T))
 
     found = fit.data().sum(ends)
     strays = {

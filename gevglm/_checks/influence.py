@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._common.arrays import Array, group_sums, inverse, quadratic_forms
+from .._common.arrays import Array, group_sums, inverse, quadratic_forms, scale_rows
 from .._common.findings import Finding, Kind
 from .._common.threads import numerics
 from .._data.sample import MemorySample
@@ -44,7 +44,7 @@ def row_influence(fit: Fit, singly: bool = False) -> RowInfluence:
     inverted = bread(problem, estimator, beta, expected=True)
     forms = quadratic_forms(block.x, inverted) + problem.level_leverage(block)
     hat = np.bincount(block.row, block.weighted(terms.information) * forms, rows)
-    scores = group_sums(block.row, block.x * block.weighted(terms.score)[:, None], rows)
+    scores = group_sums(scale_rows(block.x, block.weighted(terms.score)), block.row, rows)
     change = scores @ inverted / np.maximum(1 - hat, 1e-8)[:, None]
     covariance = sandwich(problem, estimator, beta, Recipe("nonrobust")).given_shape
     cooks = quadratic_forms(change, inverse(covariance)) / len(beta)

@@ -88,7 +88,7 @@ class Residuals:
     def by_group(self, codes: Array, values: Array) -> Array:
         count = self.block.count
         values = values if count is None else scale_rows(values, count)
-        return group_sums(codes[self.block.row], values, codes.max() + 1)
+        return group_sums(values, codes[self.block.row], codes.max() + 1)
 
     @cached_property
     def prior(self) -> tuple[Array, Array, Array]:

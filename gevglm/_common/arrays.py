@@ -1,5 +1,9 @@
-"""Array types, and the small matrix routines that the core shares."""
+"""Array types, and the small matrix routines that the core shares.
 
+Those that read a design have a second form in `_solver.matrices`, for compressed ones.
+"""
+
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -12,24 +16,32 @@ Array = NDArray[Any]
 _SMALL = 100_000
 
 
-def gram(x: Array, weight: Array | None = None) -> Array:
+@singledispatch
+def gram(x: Any, weight: Array | None = None) -> Array:
     """Return X' diag(weight) X."""
     if weight is None:
         return x.T @ x
     if x.size < _SMALL:
         return (x * weight[:, None]).T @ x
-    # A matrix times itself takes half the work. Unlike @, np.dot lets other threads run meanwhile.
-    scaled = scale_rows(x, np.sqrt(np.abs(weight)))
-    negative = scaled[np.flatnonzero(weight < 0)]
-    return np.dot(scaled.T, scaled) - 2 * np.dot(negative.T, negative)
+    negative, roots = np.flatnonzero(weight < 0), np.sqrt(np.abs(weight))
+    scaled = scale_rows(x[negative], roots[negative])
+    total = -2 * np.dot(scaled.T, scaled)
+    step = max(_SMALL // 2 // x.shape[1], 2048)  # so that the scaled rows stay in the cache
+    for start in range(0, len(x), step):
+        scaled = scale_rows(x[start : start + step], roots[start : start + step])
+        # A matrix times itself takes half the work. Unlike @, np.dot lets other threads run.
+        total += np.dot(scaled.T, scaled)
+    return total
 
 
-def scale_rows(x: Array, factors: Array) -> Array:
+@singledispatch
+def scale_rows(x: Any, factors: Array) -> Any:
     # Broadcasting is slow along short rows.
     return np.einsum("ij,i->ij", x, factors) if x.flags.c_contiguous else x * factors[:, None]
 
 
-def column_range(x: Array) -> Array:
+@singledispatch
+def column_range(x: Any) -> Array:
     """Return the minimum and the maximum of each column; NaN if it has any."""
     rows, width = x.shape
     if x.flags.c_contiguous and rows % 64 == 0 and rows > 64:
@@ -51,19 +63,24 @@ def unit_diagonal(matrix: Array) -> tuple[Array, Array]:
     return matrix / scale / scale[:, None], scale
 
 
-def smallest_eigenvalue(matrix: Array) -> float:
-    """Return the smallest eigenvalue at unit diagonal: 1 is orthogonal and 0 is singular."""
+def eigenvalues_exceed(matrix: Array, floor: float) -> bool:
+    """Whether they all do at unit diagonal, where 1 is orthogonal and 0 is singular.
+
+    A matrix that is empty or not finite counts as singular.
+    """
     if matrix.size == 0 or not np.isfinite(matrix).all():
-        return 0.0
-    return float(np.linalg.eigvalsh(unit_diagonal(matrix)[0])[0])
+        return floor < 0
+    scaled = unit_diagonal(matrix)[0]
+    scaled[np.diag_indices_from(scaled)] -= floor
+    return not lapack.dpotrf(scaled.T, clean=False, overwrite_a=True)[1]
 
 
 def inverse(matrix: Array) -> Array:
     """Invert a positive definite matrix; return NaN throughout for any other."""
-    if smallest_eigenvalue(matrix) < 1e-14:
+    if not eigenvalues_exceed(matrix, 1e-14):
         return np.full_like(matrix, np.nan)
-    scaled, scale = unit_diagonal(matrix)
-    return np.linalg.inv(scaled) / scale / scale[:, None]
+    half = lapack.dpotri(lapack.dpotrf(matrix.T)[0], overwrite_c=True)[0].T
+    return half + np.tril(half, -1).T
 
 
 def square_root(matrix: Array) -> Array:
@@ -73,15 +90,18 @@ def square_root(matrix: Array) -> Array:
     return (axes * np.sqrt(np.maximum(sizes, 0.0))).T * scale
 
 
-def quadratic_forms(x: Array, matrix: Array) -> Array:
+@singledispatch
+def quadratic_forms(x: Any, matrix: Array) -> Array:
     """Return x' M x for every row x."""
     return np.einsum("ij,ij->i", x @ matrix, x)
 
 
-def group_sums(codes: Array, values: Array, groups: int) -> Array:
+@singledispatch
+def group_sums(values: Any, codes: Array, groups: int, weight: Array | None = None) -> Any:
+    """Add up the weighted rows of each group."""
     rows = len(codes)
-    adder = sparse.csc_matrix((np.ones(rows), codes, np.arange(rows + 1)), shape=(groups, rows))
-    return adder @ values
+    weight = np.ones(rows) if weight is None else weight
+    return sparse.csc_matrix((weight, codes, np.arange(rows + 1)), (groups, rows)) @ values
 
 
 def combined_codes(columns: Array) -> Array:

@@ -3,14 +3,18 @@
 Threaded BLAS on a small block collapses as soon as another core is busy.
 """
 
+import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+
+_NAME = "gevglm blocks"
 
 
 @cache
@@ -28,16 +32,19 @@ class _Hold:
         self.lock = threading.RLock()
         self.holders: set[object] = set()
         self.original: list[int] | None = None
+        #: The threads that share the blocks, and the process in which they run.
+        self.pool: tuple[ThreadPoolExecutor, int] | None = None
 
-    def acquire(self, holder: object) -> int:
+    def acquire(self, holder: object) -> None:
         with self.lock:
             self.holders.add(holder)
             if self.original is None:
                 self.original = [library.num_threads for library in _blas()]
                 for library in _blas():
                     library.set_num_threads(1)
-            # BLAS's own setting already reflects the user's limits and joblib's.
-            return min(*self.original, 8) if self.original else 1
+                # BLAS's own setting already reflects the user's limits and joblib's.
+                if self.original and (threads := min(*self.original, 8)) > 1:
+                    self.pool = ThreadPoolExecutor(threads, _NAME), os.getpid()
 
     def release(self, holder: object) -> None:
         with self.lock:
@@ -45,19 +52,30 @@ class _Hold:
             if not self.holders and self.original is not None:
                 for library, count in zip(_blas(), self.original, strict=True):
                     library.set_num_threads(count)
-                self.original = None
+                # The threads end once nothing refers to their pool.
+                self.original = self.pool = None
 
 
 _hold = _Hold()
 
 
 @contextmanager
-def numerics() -> Iterator[int]:
-    """Run with BLAS on one thread and float warnings off; yield the threads we may use."""
+def numerics() -> Iterator[None]:
+    """Run with BLAS on one thread and float warnings off."""
     holder = object()
     try:
         with np.errstate(all="ignore"):
-            yield _hold.acquire(holder)
+            _hold.acquire(holder)
+            yield
         _hold.release(holder)
     finally:
         _hold.release(holder)
+
+
+def on_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+    """Map in order, on the threads that `numerics` has taken from BLAS."""
+    pool, process = _hold.pool or (None, 0)
+    # A forked process has none of those threads, and one of them must not wait for the others.
+    if pool and process == os.getpid() and not threading.current_thread().name.startswith(_NAME):
+        return pool.map(function, items)
+    return map(function, items)

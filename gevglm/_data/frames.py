@@ -78,7 +78,7 @@ class OneFrame:
 
     def encode(self, plan: Plan) -> Sample:
         rows, design = self.rows, plan.design
-        x = design.fill(rows.encoded(design), len(rows), design.terms)
+        x = design.stored(rows.encoded(design), len(rows))
         sample = plan.in_memory(rows.part(x, design, plan.response), column_range(x), rows.source)
         left = [name for expression in plan.left for name in expression.columns]
         sample.used = (*left, *design.variables, *design.grouping_variables)

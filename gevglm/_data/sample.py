@@ -51,7 +51,7 @@ class Part:
     cell: Array | None = None
 
     def take(self, rows: Array | slice) -> "Part":
-        arrays = {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+        arrays = {name: v for name, v in vars(self).items() if hasattr(v, "shape")}
         taken: dict[str, Any] = {name: values[rows] for name, values in arrays.items()}
         return replace(self, **taken)
 
@@ -235,7 +235,7 @@ def row_digest(index: pd.Index, part: Part) -> int:
 
 def fingerprint(block: Block) -> Sums:
     probe = np.sqrt(np.arange(2.0, 2 + block.x.shape[1]))
-    return (block.x @ probe @ (block.row % 251 + 1.0),)
+    return (np.dot(block.x @ probe, (block.row & 255) + 1.0),)
 
 
 @dataclass
@@ -286,7 +286,9 @@ class MemorySample(Sample):
         return named_rows(self.source.index[np.array(list(dict.fromkeys(rows)), dtype=int)])
 
     def with_design(self, design: Design) -> "MemorySample":
-        x, _ = design.matrix(self.variables, self.about.rows)
+        columns, factors = self.variables, design.factors.items()
+        encoded = {code: f.encode(f.expression.evaluate(columns)) for code, f in factors}
+        x = design.stored(encoded, self.about.rows)
         about, part = replace(self.about, design=design), replace(self.part, x=x)
         return replace(self, about=about, extent=column_range(x), part=part)
 

@@ -69,7 +69,7 @@ def _apart_from_columns(fit: Fit, case: Case, centre: str) -> list[str]:
     design, part, scenario = fit.about.design, fit.in_memory("This").part, in_memory(fit, case)
     typical = scenario.design.total(scenario.weight / scenario.weight.sum(), len(design.names))
     theirs = [weighted_centre(column, _weight(part), centre) for column in part.x.T]
-    apart = np.abs(typical - theirs) > 1e-9 * np.abs(part.x).max(axis=0)
+    apart = np.abs(typical - theirs) > 1e-9 * np.abs(fit.data().extent).max(axis=0)
     terms = zip(design.terms, design.term_columns, strict=True)
     return [term.name for term, columns in terms if apart[columns].any()]
 
@@ -84,7 +84,7 @@ def _with_columns(fit: Fit, atexog: Any) -> Fit:
         )
     part, choice = sample.part, fit.choice
     if isinstance(atexog, dict):
-        x = part.x.copy()
+        x = np.array(part.x)
         for name, value in atexog.items():
             if name not in design.names:
                 raise DataError(f"With these arguments atexog names columns, and {name!r} is none.")

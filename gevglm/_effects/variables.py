@@ -61,8 +61,10 @@ def _survey(column: pd.Series) -> Survey:
     column = column.dropna() if column.hasnans else column
     if is_labels(column) or not len(column):
         return [(list(level_counts(column.array)) if len(column) else [], True)]
-    ends = column.iloc[[column.argmin(), column.argmax()]].tolist()
-    return [(ends, bool(((column == ends[0]) | (column == ends[1])).all()))]
+    values = column.to_numpy()
+    places = [values.argmin(), values.argmax()]
+    two_valued = np.isin(values[:1000], values[places]).all() and column.nunique() <= 2
+    return [(column.iloc[places].tolist(), bool(two_valued))]
 
 
 def slope_variables(design: Design) -> list[str]:

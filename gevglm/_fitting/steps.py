@@ -63,7 +63,7 @@ def fit_each(
     notes: Sequence[Finding] = (),
 ) -> dict[str, Fit]:
     """Fit several estimators to the same rows, and warn once of all that was found."""
-    with sample.progress("Fitting"):
+    with sample.progress("Fitting"), numerics():
         sample = options.prepared(sample)
         choice = options.covariance(sample)
         rows = sample.rows(choice.cells)

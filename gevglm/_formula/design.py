@@ -13,11 +13,12 @@ import pandas as pd
 
 from .._common.arrays import Array
 from .._common.errors import DataError
+from .._solver.matrices import Compressed, worth_compressing
 from . import engine
 from .columns import level_counts, level_places, not_numbers, places_among
 from .expression import Columns, Expression, Levels
 
-_NUMBERS_AT_ONCE = 1_000_000
+_NUMBERS_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,19 @@ class Coding:
         if self.contrast is not None:
             return self._table[:, encoded]
         return encoded.T if self.taken is None else encoded.T[list(self.taken)]
+
+    @cached_property
+    def dummies(self) -> bool:
+        """Whether no level has more than one column that is not zero."""
+        contrast = self.contrast
+        return contrast is not None and np.count_nonzero(contrast, axis=1).max() == 1
+
+    def entries(self, encoded: Array) -> tuple[Array, Array]:
+        """Return the columns in which the rows may not be zero, and their values; transposed."""
+        if self.contrast is None or not self.dummies:
+            return np.arange(len(self.labels))[:, None], self.columns(encoded)
+        places, values = (self.contrast != 0).argmax(axis=1), self.contrast.sum(axis=1)
+        return places[None, encoded], values[None, encoded]
 
 
 @dataclass(frozen=True)
@@ -202,8 +216,8 @@ class Design:
         with np.errstate(all="ignore"):
             for piece in (piece for term in terms for piece in term.pieces):
                 width = prod(len(coding.labels) for coding in piece)
-                # A slice of rows at a time, so that a wide term is never held twice.
-                step = _NUMBERS_AT_ONCE // max(width, 1)
+                # A slice of rows at a time, which stays in the cache while it is transposed.
+                step = max(_NUMBERS_AT_ONCE // max(width, 1), 256)
                 for some in (slice(first, first + step) for first in range(0, rows, step)):
                     block = np.full((1, 1), self.constant)
                     for order, coding in enumerate(piece):
@@ -213,6 +227,28 @@ class Design:
                     x[start : start + width, some] = block
                 start += width
         return x.T
+
+    @np.errstate(all="ignore")
+    def stored(self, encoded: Mapping[str, Array], rows: int) -> Any:
+        """Return the design of complete rows, compressed if it is mostly dummies."""
+        pieces = [piece for term in self.terms for piece in term.pieces]
+        counts = [prod(1 if c.dummies else len(c.labels) for c in piece) for piece in pieces]
+        if not worth_compressing(len(self.names), sum(counts)):
+            return self.fill(encoded, rows, self.terms)
+        places, values = np.empty((sum(counts), rows), np.int32), np.empty((sum(counts), rows))
+        first_column = 0
+        for piece, end, count in zip(pieces, np.cumsum(counts), counts, strict=True):
+            place, value, stride = np.array(first_column), np.array(self.constant), 1
+            for coding in piece:  # each adds an axis, and the first varies fastest
+                own_place, own = coding.entries(encoded[coding.factor])
+                axes = (slice(None), *[None] * max(value.ndim - 1, 0))
+                place, value = place + stride * own_place[axes], value * own[axes]
+                stride *= len(coding.labels)
+            own_rows = slice(end - count, end)
+            places[own_rows].reshape(*value.shape[:-1], rows)[...] = place
+            values[own_rows].reshape(*value.shape[:-1], rows)[...] = value
+            first_column += stride
+        return Compressed.of(places.T, values.T, len(self.names))
 
     def matrix(
         self, columns: Columns, rows: int, touching: Collection[str] | None = None

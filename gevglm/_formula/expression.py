@@ -81,7 +81,10 @@ def take_columns(columns: Columns, rows: Array | slice | None) -> Columns:
 
 
 def undefined(value: Value) -> Array:
-    return np.asarray(value.values.isna() if isinstance(value, Levels) else np.isnan(value).any(1))
+    if isinstance(value, Levels):
+        return np.asarray(value.values.isna())
+    gaps = np.isnan(value)
+    return np.asarray(gaps.any(axis=1) if gaps.any() else gaps[:, 0])  # going row by row is slow
 
 
 class Lost:

@@ -21,7 +21,7 @@ from .transforms import State, Total, Transform, as_numbers, mean_of
 MAX_K = 500
 #: By the number of variables: the default k, and how many knots stand in for the data.
 _DEFAULT_K, _KNOTS = {1: 10, 2: 30}, {1: 256, 2: 1000}
-_KERNELS_AT_ONCE = 200_000
+_KERNELS_AT_ONCE, _SLOTS = 200_000, 4096
 
 
 class SmoothBasis(Transform):
@@ -95,9 +95,11 @@ class SmoothBasis(Transform):
         return _pieces(state["knots"][:, 0], state["values"], self.bs == "cc")
 
     def apply(self, state: State) -> Array:
-        columns = self._functions(state) @ self._mixes(state)
-        columns -= state["mean"]
-        return columns
+        mixes = self._mixes(state)
+        if "values" not in state:
+            return self._functions(state) - state["mean"]
+        mixes[::4] -= state["mean"]  # each piece's constant
+        return self._functions(state) @ mixes
 
 
 def shape_of(state: State) -> tuple[int, int]:
@@ -111,13 +113,23 @@ def _spline(knots: Array, values: Array, cyclic: bool) -> Any:
 
 def _powers(x: Array, knots: Array) -> Any:
     """Put each value's distance from its knot, to the powers 0 to 3, in its piece's columns."""
-    piece = np.searchsorted(knots, x, "right").astype(np.int32)
-    gap, powers = x - np.r_[knots[0], knots].take(piece), np.ones((len(x), 4))
-    for power in (1, 2, 3):
-        powers[:, power] = powers[:, power - 1] * gap
-    places = (4 * piece).repeat(4) + np.tile(np.arange(4, dtype=np.int32), len(x))
+    piece = _piece_of(x, knots)
+    gap = x - np.r_[knots[0], knots].take(piece)
+    powers = np.array([np.ones(len(x)), gap, square := gap * gap, square * gap]).T
+    places = np.arange(4 * len(knots) + 4, dtype=np.int32).reshape(-1, 4).take(piece, axis=0)
     starts = np.arange(0, powers.size + 1, 4, dtype=np.int32)
-    return sparse.csr_array((powers.ravel(), places, starts), (len(x), 4 * len(knots) + 4))
+    return sparse.csr_array((powers.ravel(), places.ravel(), starts), (len(x), 4 * len(knots) + 4))
+
+
+def _piece_of(x: Array, knots: Array) -> Array:
+    """Count the knots up to each value. Looking most of them up is quicker than a search."""
+    edges = np.r_[-np.inf, np.arange(1, _SLOTS) / _SLOTS, np.inf]
+    below: Any = np.searchsorted(knots, edges, "right")
+    table = np.where(np.diff(below), -1, below[:-1])
+    piece: Array = table.take((np.clip(x, 0, 1) * _SLOTS).astype(np.intp), mode="clip")
+    unsure = np.flatnonzero(piece < 0)
+    piece[unsure] = np.searchsorted(knots, x[unsure], "right")
+    return piece
 
 
 def _pieces(knots: Array, values: Array, cyclic: bool) -> Array:

@@ -89,10 +89,12 @@ class Grid:
         return self.cells >> (self.bits - bits) & (2**bits - 1) * (2**32 + 1)
 
     def _within(self, most: int) -> "Grid":
-        grid = self
-        while len(grid.cells) > most:
-            grid = Grid(self.axes, grid.bits - 1, _distinct(grid._at(grid.bits - 1)))
-        return grid
+        if len(self.cells) <= most:
+            return self
+        bits = int(np.log2(most)) // self.axes  # even a full grid has few enough
+        while len(_distinct(self._at(bits + 1))) <= most:
+            bits += 1
+        return Grid(self.axes, bits, _distinct(self._at(bits)))
 
     def __add__(self, other: "Grid") -> "Grid":
         bits = min(self.bits, other.bits)
@@ -114,7 +116,7 @@ class Grid:
 
 def _distinct(cells: Array) -> Array:
     cells = np.sort(cells, kind="stable")  # quick where they are nearly sorted
-    return cells[np.r_[True, cells[1:] != cells[:-1]]]
+    return np.compress(np.r_[True, cells[1:] != cells[:-1]], cells)
 
 
 def _order_statistics(total: Callable[..., Sums], ranks: Array) -> Array:

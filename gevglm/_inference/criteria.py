@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtrc, xlogy
 
-from .._common.arrays import gram
+from .._common.arrays import gram, scale_rows
 from .._data.sample import About, Part
 from .._formula.expression import Columns
 from .._links.entropy import conditional_risk
@@ -14,6 +14,7 @@ from .._links.exposure import exposed
 from .._links.losses import LikelihoodRows, log_loss
 from .._solver.blocks import Block, Sums
 from .._solver.identify import identify
+from .._solver.matrices import joined
 from .._solver.problem import Problem
 from .._solver.solve import Solver
 from .._tuning.settings import Settings
@@ -89,15 +90,15 @@ def gic(fit: Fit) -> float:
     problem, estimator, beta = fit.problem, fit.estimator, fit.beta
     recipe, width = fit.choice.recipe, len(fit.beta)
     likelihood = replace(fit.settings, likelihood=True).estimator(fit.distribution)
+    both = [estimator] if likelihood == estimator else [estimator, likelihood]
 
     def sums(block: Block) -> Sums:
         t = block.predictor(beta)
-        own = block.x * importance(block, estimator.score(t, block).score)[:, None]
-        if likelihood != estimator:
-            scores = block.x * importance(block, likelihood.score(t, block).score)[:, None]
-            own = np.hstack([own, scores])
-        alone = 0 if recipe.dependence is None else gram(own, block.count)
-        return recipe.collect(block, own), alone
+        scores = [importance(block, each.score(t, block).score) for each in both]
+        if recipe.dependence is None:
+            return block.gram(block.counted(scores[0] * scores[-1])), 0
+        own = joined([scale_rows(block.x, score) for score in scores], 1)
+        return recipe.collect(block, own), gram(own, block.count)
 
     collected, independent = problem.rows.sum(sums)
     meat = recipe.meats(collected, problem)[0]
@@ -108,7 +109,7 @@ def gic(fit: Fit) -> float:
         plain = independent[:width, -width:]
         products = [plain, products[0] + share @ (plain - products[0])]
     inverted = bread(problem, estimator, beta, expected=fit.sandwich.fell_back)
-    effective = max(np.trace(inverted @ each) for each in products)
+    effective = max(np.sum(inverted * each.T) for each in products)
     # Absorbed levels, and columns that separation took, cost one each.
     effective += (
         marginal_rank(fit.estimate) - width + sum(len(own) - 1 for own in problem.layout.smooths)

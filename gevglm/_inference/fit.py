@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from scipy import special
+from scipy.linalg import block_diag
 
 from .._common.arguments import checked_alpha
 from .._common.arrays import Array, quadratic_forms
@@ -194,10 +195,15 @@ class Fit:
         """Map a covariance out of the working basis; a last row for the shape stays last."""
         layout = self.estimate.layout
         extra = len(covariance) - layout.width
-        matrix = np.pad(layout.basis.matrix, (0, extra))
-        matrix[len(layout.estimable) :, layout.width :] = 1.0
+        if layout.basis.rotation is not None:
+            rotation = block_diag(layout.basis.rotation, np.eye(extra))
+            covariance = rotation @ covariance @ rotation.T
         known = np.r_[layout.estimable, np.ones(extra, dtype=bool)]
-        return np.where(np.outer(known, known), matrix @ covariance @ matrix.T, np.nan)
+        places = np.r_[layout.basis.kept, len(layout.estimable) : len(known)]
+        whole = np.full((len(known),) * 2, np.nan)
+        whole[np.ix_(places, places)] = covariance
+        whole[~known] = whole[:, ~known] = np.nan
+        return whole
 
     @cached_property
     def covariance(self) -> Array:

@@ -11,7 +11,7 @@ from .._links.exposure import exposed
 from .._links.losses import LikelihoodRows
 from .._solver.basis import Basis
 from .._solver.blocks import Block, Rows, Sums
-from .._solver.newton import Evaluation, Objective, minimize
+from .._solver.newton import ROUGH, Evaluation, Objective, minimize
 from .._solver.problem import Layout, Problem
 from .._solver.solve import Solver
 from .._tuning.shape_search import find_root
@@ -45,7 +45,7 @@ class _Penalised:
     origin: Array
     free: Array
 
-    def __call__(self, place: Array) -> Evaluation:
+    def __call__(self, place: Array, guess: None = None) -> Evaluation:
         beta, likelihood = self.origin + self.free @ place, self.likelihood
         centre, inverted = self.held or (beta, bread(self.problem, likelihood, beta, True))
 
@@ -79,7 +79,7 @@ def _least_loss(fit: Fit, origin: Array, free: Array) -> float:
         if not len(place):
             return float(objective(place).value)
         for _ in range(3):  # the curvature is approximate, so each round gains a few digits
-            found = minimize(objective, place, fit.settings.maxiter, rough=True)
+            found = minimize(objective, place, fit.settings.maxiter, ROUGH)
             place = found.beta
     elif not len(place):
         return float(Objective(problem.rows, likelihood)(origin).value)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, stats
 
 from .._common.arguments import one_of
-from .._common.arrays import Array, smallest_eigenvalue
+from .._common.arrays import Array, eigenvalues_exceed
 from .._common.errors import DataError
 from .._common.threads import numerics
 from .._common.words import listing
@@ -47,7 +47,7 @@ def _aligned_design(full: Fit, restricted: Fit) -> tuple[Array, Array]:
         )
     pairs = ((full, large), (restricted, small))
     x, z = (fit.estimate.layout.full_basis.apply(sample.part.x) for fit, sample in pairs)
-    return x, z
+    return np.asarray(x), np.asarray(z)
 
 
 def _restriction(x: Array, z: Array) -> Array:
@@ -105,7 +105,7 @@ def _check_testable(fit: Fit, covariance: Array) -> None:
     check_semidefinite(covariance)
     if (df := len(covariance)) >= (clusters := _clusters(fit)):
         raise DataError(TOO_FEW_CLUSTERS.format(clusters, df))
-    if smallest_eigenvalue(covariance) < 1e-12:
+    if not eigenvalues_exceed(covariance, 1e-12):
         raise DataError(
             "The added terms have a singular covariance, so there is no test. Their scores may "
             "cancel, as those of fixed effects for the clusters themselves do."
@@ -125,7 +125,7 @@ def _wald_test(fit: Fit, matrix: Array, profiled: bool) -> HypothesisTest:
 
     def uncorrelated(found: Estimate, covariance: Array) -> tuple[Array, Array]:
         covariance = matrix @ covariance @ matrix.T
-        if smallest_eigenvalue(covariance) < 1e-12:
+        if not eigenvalues_exceed(covariance, 1e-12):
             return np.full(len(matrix), np.nan), np.ones(len(matrix))
         root = np.linalg.cholesky(covariance)
         return np.linalg.solve(
@@ -176,7 +176,7 @@ def nested_test(full: Fit, restricted: Fit, method: str | None) -> HypothesisTes
     layout = full.estimate.layout
     part = full.in_memory("A test of nested models").part
     rows = slice(None) if layout.is_complete else np.abs(layout.side(part)) != 1
-    matrix = _restriction(layout.basis.apply(part.x[rows]), z[rows])
+    matrix = _restriction(np.asarray(layout.basis.apply(part.x[rows])), z[rows])
     if len(matrix) != extra:
         raise DataError(
             "An added term separates the outcomes, so there is no Wald test. Use the likelihood "

@@ -13,7 +13,7 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults, t_test_
 from statsmodels.tools.tools import recipr
 
 from .._common.arguments import one_of
-from .._common.arrays import Array, gram, smallest_eigenvalue, unit_diagonal
+from .._common.arrays import Array, eigenvalues_exceed, gram, unit_diagonal
 from .._common.errors import DataError
 from .._common.threads import numerics
 from .._common.words import listing
@@ -78,7 +78,7 @@ def t_test(fit: Fit, hypotheses: Any, cov_p: Any = None, use_t: bool | None = No
 
 
 def check_semidefinite(covariance: Array) -> None:
-    if not np.isfinite(covariance).all() or smallest_eigenvalue(covariance) < -1e-9:
+    if not np.isfinite(covariance).all() or not eigenvalues_exceed(covariance, -1e-9):
         raise DataError(
             "The covariance of these restrictions is missing or not positive semi-definite, so "
             "there is no Wald test. cov_kwds={'fix': True} may repair it."

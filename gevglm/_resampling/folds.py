@@ -167,7 +167,7 @@ def _brought(sample: MemorySample, cv: Any, groups: Array | None) -> Folds:
         with warnings.catch_warnings():
             # Whether the groups stayed whole is seen from the splits.
             warnings.filterwarnings("ignore", "The groups parameter is ignored")
-            pairs = cv.split(sample.part.x, (sample.part.y > 0).astype(int), groups)
+            pairs = cv.split(np.asarray(sample.part.x), (sample.part.y > 0).astype(int), groups)
             rows = np.arange(sample.about.rows)
             folds = Folds([(rows[a], rows[b]) for a, b in pairs], f"from {type(cv).__name__}")
     else:

@@ -3,6 +3,8 @@
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from .._checks.diagnostics import diagnosis
 from .._common.errors import DataError
 from .._data.sample import MemorySample
@@ -41,4 +43,5 @@ def only_used_columns(rows: MemorySample) -> MemorySample:
     rows.check_unchanged()
     frame = rows.source.frame
     used = frame.loc[:, frame.columns.isin([*rows.used, *rows.about.extras.values()])]
-    return replace(rows, source=replace(rows.source, frame=used), borrowed=None)
+    part = replace(rows.part, x=np.asarray(rows.part.x))  # the format holds dense designs
+    return replace(rows, part=part, source=replace(rows.source, frame=used), borrowed=None)

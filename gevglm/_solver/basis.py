@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from .._common.arrays import Array, smallest_eigenvalue, triangle
+from .._common.arrays import Array, eigenvalues_exceed, triangle
 from .blocks import Block, Rows
 
 #: Columns whose Gram matrix has no smaller eigenvalue than this are used as they are.
@@ -62,7 +62,8 @@ class Basis:
     def along(self, x: Array, directions: Array) -> Array:
         """Return x @ directions, with what is only rounding set to zero."""
         product = x @ directions
-        product[np.abs(product) <= 1e-9 * ((np.abs(x) + self.scale) @ np.abs(directions))] = 0.0
+        size = np.abs(x) @ np.abs(directions) + self.scale @ np.abs(directions)
+        product[np.abs(product) <= 1e-9 * size] = 0.0
         return product
 
 
@@ -91,7 +92,7 @@ def find_basis(rows: Rows, penalty: Array | None = None, tolerance: float = 1e-1
     scale = norms / np.sqrt(max(count, 1))
     identity = np.eye(len(norms))
     present = np.flatnonzero(norms > 0)
-    if not len(present) or smallest_eigenvalue(cross[present][:, present]) > WELL_CONDITIONED:
+    if not len(present) or eigenvalues_exceed(cross[present][:, present], WELL_CONDITIONED):
         return Basis(present, None, identity[:, norms == 0], scale)
 
     # The Gram matrix has lost half the digits, so look again through a QR decomposition.
@@ -120,7 +121,7 @@ def find_basis(rows: Rows, penalty: Array | None = None, tolerance: float = 1e-1
             vector[kept] = -_without_rounding(weights, columns[:, kept], column, tolerance)
             null.append(vector / norms * norms[j])
     rotation = None
-    if smallest_eigenvalue(cross[kept][:, kept]) <= WELL_CONDITIONED:
+    if not eigenvalues_exceed(cross[kept][:, kept], WELL_CONDITIONED):
         rank = len(kept)
         rotation = solve_triangular(r[:rank, :rank], np.eye(rank)) / scale[kept][:, None]
     return Basis(np.array(kept, dtype=int), rotation, np.reshape(null, (-1, len(norms))).T, scale)

@@ -2,17 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
 from functools import cached_property, reduce
+from math import ceil, prod
 from typing import Any, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from .._common.arrays import Array, column_range
-from .._common.threads import numerics
-from .matrices import Dense, Matrix, as_quickest
+from .._common.arrays import Array, column_range, gram
+from .._common.threads import numerics, on_threads
+from .matrices import Compressed, as_quickest, joined
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,6 +20,7 @@ Sums = tuple[Any, ...]
 
 _EAGER_CELLS = 4_000_000
 _EAGER_SPARSE_CELLS = 2**27
+_COMPRESSED_CELLS = 2**24
 _SUBSAMPLE_ROWS = 20_000
 
 
@@ -76,17 +77,20 @@ class Block:
         return np.ascontiguousarray(np.transpose(self.codes), dtype=np.intp)  # type: ignore[arg-type]
 
     @cached_property
-    def matrix(self) -> Matrix:
+    def matrix(self) -> Array:
+        """`x`, compressed if it came dense and that pays."""
         return as_quickest(self.x)
 
     def gram(self, weight: Array | None = None) -> Array:
-        return self.matrix.gram(weight)
+        return gram(self.matrix, weight)
 
     def total(self, values: Array) -> Array:
-        return self.matrix.total(values)
+        x = self.matrix
+        # np.dot lets other threads run meanwhile, but copies an array with gaps.
+        return np.dot(values, x) if isinstance(x, np.ndarray) and x.flags.forc else values @ x
 
     def times(self, coefficients: Array) -> Array:
-        return self.matrix.times(coefficients)
+        return self.matrix @ coefficients
 
     def predictor(self, beta: Array) -> Array:
         t = self.times(beta)
@@ -189,10 +193,15 @@ class MemoryRows(Rows):
     def of(cls, block: Block) -> "MemoryRows":
         rows = len(block.y)
         size = block_rows(block.x.shape[1])
+        if rows > 4 * size or block.codes is not None:  # fewer turns at the interpreter
+            size *= 2
+        if isinstance(block.x, Compressed):  # as many as may be made dense at once
+            size = max(size, min(32_768, _COMPRESSED_CELLS // block.x.shape[1]))
         if block.codes is not None:  # each block's sums have an entry for every level
-            size = max(2 * size, int(block.codes.max(initial=0)))
+            size = max(size, int(block.codes.max(initial=0)))
         if rows <= size:
             return cls([block])
+        size = 64 * ceil(rows / 64 / (2 * ceil(rows / size / 2)))  # equal pairs keep threads busy
         return cls([block.take(slice(start, start + size)) for start in range(0, rows, size)])
 
     def _prepared(self, block: Block) -> Block:
@@ -207,17 +216,15 @@ class MemoryRows(Rows):
 
         if len(self._blocks) == 1:
             return run(self._blocks[0])
-        with numerics() as threads:
-            if threads == 1 or len(self._blocks) < 8:
-                return reduce(add, map(run, self._blocks))
-            with ThreadPoolExecutor(threads) as pool:
-                # Adding in block order makes the digits independent of the thread count.
-                return reduce(add, pool.map(run, self._blocks))
+        with numerics():
+            # Adding in block order makes the digits independent of the thread count.
+            return reduce(add, on_threads(run, self._blocks))
 
     def map(self, function: Callable[[Block], Block]) -> "MemoryRows":
         # Compressing a block again in every pass would cost more than compression saves.
-        most = _EAGER_CELLS if isinstance(self._blocks[0].matrix, Dense) else _EAGER_SPARSE_CELLS
-        if sum(block.x.size for block in self._blocks) > most:
+        compressed = isinstance(self._blocks[0].matrix, Compressed)
+        cells = sum(prod(block.x.shape) for block in self._blocks)
+        if cells > (_EAGER_SPARSE_CELLS if compressed else _EAGER_CELLS):
             return MemoryRows(self._blocks, (*self._steps, function))  # no second design
         return MemoryRows(self.sum(lambda block: ([function(block)],))[0])
 
@@ -253,4 +260,4 @@ def _join(blocks: Sequence[Block]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
     parts = ([getattr(block, field.name) for block in blocks] for field in fields(Block))
-    return Block(*(None if part[0] is None else np.concatenate(part) for part in parts))  # type: ignore[arg-type]
+    return Block(*(None if part[0] is None else joined(part, 0) for part in parts))  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._common.arrays import Array
+from .._common.arrays import Array, group_sums
 from .blocks import Block, Covariates
 from .bordered import Bordered
 
@@ -109,13 +109,10 @@ class Groups:
         *others, last = self._order
         start = self.slices[last].start
         in_full = self.sizes[last] * (width + start) <= _DENSE_ENTRIES
-        weighted = np.multiply(block.x.T, weight, order="C")
 
         def with_dense(j: int) -> Array:
             codes, loading = self.column(block, j)
-            own = weighted if block.loadings is None else weighted * loading
-            sums = [np.bincount(codes, column, self.sizes[j]) for column in own]
-            return np.reshape(sums, (width, self.sizes[j])).T
+            return group_sums(block.matrix, codes, self.sizes[j], weight * loading)
 
         def crossed(j: int, k: int, full: bool) -> Any:
             (first, left), (second, right) = self.column(block, j), self.column(block, k)

@@ -4,17 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._common.arrays import Array, smallest_eigenvalue
+from .._common.arrays import Array, eigenvalues_exceed
 from .._common.errors import DataError
 from .._links.distributions import Logistic
 from .._links.losses import FenchelYoungRows
 from .basis import WELL_CONDITIONED, Basis, find_basis
 from .blocks import Block, Rows, Sums
 from .groups import HELD, Groups
-from .newton import GroupedObjective, direction, minimize
+from .matrices import WIDE
+from .newton import AS_A_SUBSAMPLE, ROUGH, GroupedObjective, direction, minimize
 from .penalty import Penalty
 from .problem import Layout
-from .separation import Separation, find_separation, overlap
+from .separation import Separation, find_separation, lone_separation, overlap
 
 
 def _from_subsample(subsample: Rows) -> Layout | None:
@@ -22,7 +23,7 @@ def _from_subsample(subsample: Rows) -> Layout | None:
     basis = find_basis(subsample)
     if basis.null.shape[1]:
         return None
-    overlaps, guide = overlap(basis.rows(subsample))
+    overlaps, guide = overlap(basis.rows(subsample), enough=AS_A_SUBSAMPLE)
     return Layout(basis, None, guide, subsample_is_sound=True) if overlaps else None
 
 
@@ -41,10 +42,17 @@ def _identified(rows: Rows, like: Layout | None) -> Layout:
         raise DataError("Every column of the design is zero, so there is nothing to estimate.")
     if subsample is not None and basis.null.shape[1]:
         working = basis.rows(subsample)
-        if smallest_eigenvalue(working.sum(lambda block: (block.gram(),))[0]) > WELL_CONDITIONED:
-            overlaps, guide = overlap(working)
+        if eigenvalues_exceed(working.sum(lambda block: (block.gram(),))[0], WELL_CONDITIONED):
+            overlaps, guide = overlap(working, enough=AS_A_SUBSAMPLE)
             if overlaps:
                 return Layout(basis, None, guide, subsample_is_sound=True)
+    # Newton's steps are dear in a wide design, and take long to run off to infinity.
+    if len(basis.kept) >= WIDE and (lone := lone_separation(rows, basis)):
+        remaining = rows.map(lone.remaining)
+        if 0 < len((rest := find_basis(remaining)).kept) < len(basis.kept):
+            overlaps, guide = overlap(rest.rows(remaining))
+            if overlaps:
+                return Layout(rest, lone, guide)
     same = like is not None and like.basis.is_identity and basis.is_identity
     overlaps, guide = overlap(basis.rows(rows), like.guide if like and same else None)
     separation = None if overlaps else find_separation(rows, basis, guide)
@@ -111,7 +119,8 @@ def identify_terms(rows: Rows, groups: Groups, smooths: tuple[tuple[int, ...], .
         guide[np.r_[np.flatnonzero(dense), len(dense) : len(guide)][: len(found.guide)]] = (
             found.guide
         )
-    return Layout(basis, separation, guide, groups=groups, smooths=smooths)
+    sound = found.subsample_is_sound and not groups.sizes  # a subsample misses whole levels
+    return Layout(basis, separation, guide, sound, groups, smooths)
 
 
 def _absorbed(rows: Rows, groups: Groups) -> Layout:
@@ -218,11 +227,11 @@ def _overlap_within(rows: Rows, groups: Groups, width: int) -> tuple[Array, Arra
         key=lambda s: s.start,
     )
     theta[width:][largest] = (np.log((events + 0.1) / (others + 0.1)) * (weights == 0))[largest]
-    for iterations, rough in ((30, True), (14, False), (8, False)):
-        theta = minimize(objective, theta, iterations, rough).beta
+    for iterations, enough in ((30, ROUGH), (14, 0.0), (8, 0.0)):
+        theta = minimize(objective, theta, iterations, enough).beta
         far, backwards = moves(step := nudge(theta))
         if not far:
             break
-        if not rough and not backwards:
+        if not enough and not backwards:
             return theta, step
     return theta, None

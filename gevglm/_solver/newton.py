@@ -13,6 +13,11 @@ from .bordered import Bordered
 from .groups import Groups
 from .terms import Terms
 
+#: The least that a step with an old Hessian must do: this share of the decrement may remain.
+_CHORD = 1e-2
+#: One step from these decrements gives a good start, or one as good as a subsample's optimum.
+ROUGH, AS_A_SUBSAMPLE = 1e-2, 4.0
+
 
 class Evaluation(NamedTuple):
     value: float  # NaN for a convex loss that is minimised by its slope alone
@@ -76,20 +81,20 @@ class GroupedObjective:
     def _longest_step(self) -> float:
         return float(np.diff(self.estimator.distribution.ppf(np.array([0.01, 0.5])))[0])
 
-    def __call__(self, theta: Array) -> Evaluation:
-        estimator, groups = self.estimator, self.groups
+    def __call__(self, theta: Array, hessian: Bordered | None = None) -> Evaluation:
+        estimator, groups, known = self.estimator, self.groups, hessian is not None
 
         def sums(block: Block) -> Sums:
             loss = estimator.loss(groups.predictor(block, theta), block)
             return (
                 np.nan if loss.value is None else block.weighted(loss.value).sum(),
                 groups.gradient(block, block.weighted(loss.slope)),
-                groups.gram(block, block.weighted(loss.curvature)),
+                0 if known else groups.gram(block, block.weighted(loss.curvature)),
                 loss.patched,
             )
 
-        value, gradient, hessian, patched = self.rows.sum(sums)
-        beta, effects = np.split(theta, [hessian.width])
+        value, gradient, own, patched = self.rows.sum(sums)
+        beta, effects = np.split(theta, [len(theta) - len(self.level_weights)])
         shrinking = 0 * beta if self.penalty is None else self.penalty @ beta
         pull = np.concatenate([shrinking, self.level_weights * effects])
         value, gradient = value + pull @ theta / 2, gradient + pull
@@ -98,7 +103,7 @@ class GroupedObjective:
             gradient[: len(beta)] += self.correction
         # A level with all its rows outside the support has no curvature to limit its step.
         damping = np.abs(gradient[len(beta) :]) / self._longest_step * (self.level_weights == 0)
-        hessian = hessian.plus(self.penalty, self.level_weights + damping)
+        hessian = hessian if known else own.plus(self.penalty, self.level_weights + damping)
         return Evaluation(value, gradient, hessian, patched)
 
 
@@ -155,31 +160,33 @@ def _line_search(
 
 
 def _chord_step(
-    objective: Objective, beta: Array, here: Evaluation, step: Array
+    objective: Objective | GroupedObjective, beta: Array, here: Evaluation, step: Array
 ) -> tuple[Array, Evaluation] | None:
-    """Take the whole step and keep the Hessian, if that does nearly as well as Newton's method."""
+    """Take the whole step and keep the Hessian, if that cuts the distance at least tenfold."""
     trial = objective(beta + step, here.hessian)
     if trial.patched or not _finite(trial):
         return None
     left = trial.gradient @ direction(trial.gradient, here.hessian)
-    return (beta + step, trial) if left / (here.gradient @ step) < 1e-4 else None
+    return (beta + step, trial) if left / (here.gradient @ step) < _CHORD else None
 
 
 def minimize(
     objective: Objective | GroupedObjective,
     start: Array,
     maxiter: int,
-    rough: bool = False,
-    regular: bool = False,
+    enough: float = 0.0,
+    guess: Any = None,
 ) -> Solution:
-    """Minimise from `start`; a `rough` solution is only good enough to start from.
+    """Minimise from `start`, or stop one step after the decrement is small `enough`.
 
-    The rows of a `regular` problem are many and none is far out, so that within a fraction of a
-    standard error its Hessian is constant.
+    Where the rows are many and none is far out, the Hessian is nearly constant around the optimum.
+    A `guess` at it then serves for as long as it does well, and so spares most of each pass.
     """
     totals = objective.rows.totals
     unit = min(1.0, totals.weight / max(totals.rows, 1))
-    beta, here = start, objective(start)
+    beta, here = start, objective(start, guess)
+    if here.patched and guess is not None:
+        here, guess = objective(start), None
     if not _finite(here):
         return Solution(beta, np.inf, False, 0)
     previous, before, stalls = np.nan, here, 0
@@ -190,13 +197,16 @@ def minimize(
         # One far-out row can make the decrement small long before the optimum. It then falls
         # by a constant factor a step, so we also ask for the collapse of true convergence.
         collapsed = decrement < 1e-8 and decrement < 1e-4 * previous
+        if guess is not None and here.hessian is before.hessian:
+            # What the next step leaves, if it gains as much as the last.
+            collapsed = decrement * np.fmin(decrement / previous, _CHORD) < 1e-12
         # The last step goes unchecked, which is safe only while the curvature holds still.
         collapsed = collapsed and _steady(before.hessian, here.hessian)
-        if collapsed or decrement < 1e-17 or (rough and decrement < 1e-2):
+        if collapsed or decrement < 1e-17 or decrement < enough:
             value = here.value - decrement * unit / 2
             return Solution(beta + step, value, True, iteration, here.patched, here.hessian)
         found = None
-        if regular and decrement < 0.1 and isinstance(objective, Objective) and not here.patched:
+        if guess is not None and decrement < 0.1 and not here.patched:
             found = _chord_step(objective, beta, here, step)
         found = found or _line_search(objective, beta, here, step)
         stalls += decrement < 1e-13 and decrement > 0.9 * previous

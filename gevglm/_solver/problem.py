@@ -100,9 +100,15 @@ class Problem:
         return shared.setdefault("working rows", layout.basis.rows(rows))
 
     @cached_property
-    def subsample(self) -> Rows | None:
+    def thinned(self) -> "Problem | None":
+        """The same problem on a subsample, if there is one that identifies as much."""
         subsample = self.source.subsample if self.layout.subsample_is_sound else None
-        return None if subsample is None else self.layout.basis.rows(subsample)
+        layout = replace(self.layout, subsample_is_sound=False)
+        return None if subsample is None else replace(self, source=subsample, layout=layout)
+
+    @property
+    def subsample(self) -> Rows | None:
+        return None if self.thinned is None else self.thinned.rows
 
     @cached_property
     def penalty(self) -> Array | None:

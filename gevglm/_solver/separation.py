@@ -10,13 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .._common.arrays import Array, smallest_eigenvalue
+from .._common.arrays import Array, eigenvalues_exceed
 from .._common.errors import DataError
 from .._links.distributions import Logistic
 from .._links.losses import FenchelYoungRows
 from .basis import Basis, find_basis
 from .blocks import Block, Rows, Sums
-from .newton import Objective, direction, minimize
+from .newton import ROUGH, Objective, direction, minimize
 
 #: Ten times the tolerance within which HiGHS meets a constraint.
 _CLEARLY_POSITIVE = 1e-6
@@ -52,7 +52,7 @@ def _certified(rows: Rows, beta: Array) -> bool:
         return block.total(residual), block.gram(np.abs(residual))
 
     imbalance, cross = rows.sum(sums)
-    if smallest_eigenvalue(cross) < 1e-10:
+    if not eigenvalues_exceed(cross, 1e-10):
         return False
     # The weights |r| (1 - s x'nudge) balance exactly, and are positive if |x'nudge| < 1.
     nudge = direction(imbalance, cross)
@@ -60,19 +60,36 @@ def _certified(rows: Rows, beta: Array) -> bool:
     return too_far == 0
 
 
-def overlap(rows: Rows, start: Array | None = None) -> tuple[bool, Array]:
+def overlap(rows: Rows, start: Array | None = None, enough: float = ROUGH) -> tuple[bool, Array]:
     """Try to prove that full-rank rows are not separated; also return a rough logit fit."""
     objective = Objective(rows.map(_without_offset), FenchelYoungRows(Logistic()))
     if start is None:
         totals = rows.totals
         rate = (totals.event_weight + 0.5) / (totals.weight + 1)
-        column_sums, cross = rows.sum(lambda block: (block.x.sum(axis=0), block.gram()))
+        column_sums, cross = rows.sum(
+            lambda block: (block.total(np.ones(len(block.y))), block.gram())
+        )
         start = direction(-column_sums * np.log(rate / (1 - rate)), cross)
-    beta = minimize(objective, start, 30, rough=True).beta
+    beta = minimize(objective, start, 30, enough).beta
     if _certified(rows, beta):
         return True, beta
     beta = minimize(objective, beta, 16).beta
     return _certified(rows, beta), beta
+
+
+def lone_separation(rows: Rows, basis: Basis) -> Separation | None:
+    """Find the rows that some column separates by itself, as the dummy of an eventless level does.
+
+    Such a column keeps one sign, and is zero on all rows of one outcome.
+    """
+    events, others = rows.sum(lambda block: (block.total(block.y), block.total(1 - block.y)))
+    side = np.sign(events) * (others == 0) - np.sign(others) * (events == 0)
+    side[(rows.extent[0] < 0) & (rows.extent[1] > 0)] = side[basis.dropped] = 0.0
+    if not side.any():
+        return None
+    found = side / np.where(side == 0, 1.0, basis.scale)
+    (count,) = rows.sum(lambda block: (np.count_nonzero(basis.along(block.x, found)),))
+    return Separation(found, basis, count)
 
 
 def _separable(signed: Array, hint: Array) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from .._links.exposure import exposed
 from .._links.losses import Estimator, FeasibilityRows, FenchelYoungRows, LikelihoodRows
 from .blocks import Block, Rows, Sums
 from .groups import Groups
-from .newton import Solution, direction, minimize
+from .newton import AS_A_SUBSAMPLE, ROUGH, Solution, direction, minimize
 from .outliers import Fence, crossed_fences
 from .problem import Problem
 
@@ -52,10 +53,11 @@ class Solver:
         return direction(gradient, cross.plus(self.problem.penalty, groups.weights(1.0)))
 
     def _minimize(self, rows: Rows, estimator: Estimator, start: Array) -> Solution:
+        problem, guess = self.problem, None
         # On partitions it is reading the rows that costs, and not their Hessian.
-        large = self.problem.subsample is not None and not rows.shares_passes
-        objective = self.problem.objective(rows, estimator)
-        return minimize(objective, start, self.maxiter, regular=large and not self.fences)
+        if problem.subsample and rows is problem.rows and not (rows.shares_passes or self.fences):
+            guess = problem.objective(problem.subsample, estimator)(start).hessian
+        return minimize(problem.objective(rows, estimator), start, self.maxiter, guess=guess)
 
     def stages(
         self, rows: Rows, estimator: LikelihoodRows, start: Array, widths: tuple[float, ...]
@@ -86,11 +88,13 @@ class Solver:
             return self._minimize(rows, estimator, start)
         return list(self.stages(rows, estimator, start, widths))[-1]
 
-    def rough(self, rows: Rows, estimator: Estimator, start: Array) -> Solution:
-        """Come close enough to an optimum to start from there."""
+    def rough(self, rows: Rows, estimator: Estimator, start: Array, guess: Any = None) -> Solution:
+        """Come close enough to an optimum to start from there, with any `guess` at the Hessian."""
         if isinstance(estimator, LikelihoodRows):
             estimator = replace(estimator, width=WIDTHS[0])
-        return minimize(self.problem.objective(rows, estimator), start, self.maxiter, rough=True)
+        enough = AS_A_SUBSAMPLE if rows is self.problem.subsample else ROUGH
+        objective = self.problem.objective(rows, estimator)
+        return minimize(objective, start, self.maxiter, enough, guess)
 
     def solve(self, estimator: Estimator, start: Array | None = None) -> Solution:
         """Reach one optimum, from `start` or else from the Fenchel-Young fit."""

@@ -24,6 +24,8 @@ from .quadrature import Posterior, finest_term
 _WORTH_A_CURVE = 0.5
 #: Observed information on a variance is noise below this edf, or this share of the expected one.
 _NEAR_ZERO, _LEAST_SEEN = 0.5, 0.1
+#: Fits this close, in squared standard errors, have the same information.
+_SAME_FIT = 1e-11
 
 
 def derivative(function: Callable[[Array], Array], t: Array) -> Array:
@@ -253,7 +255,16 @@ class Quadratic:
 
     def under(self, weights: Array) -> "Quadratic":
         """Return this model at its optimum under other weights, with no new pass."""
-        theta = self.moved(weights, np.zeros(self.problem.layout.width))
+        return self._carried(self.moved(weights, np.zeros(self.problem.layout.width)), weights)
+
+    def at(self, theta: Array, weights: Array) -> "Quadratic":
+        """Return the model around another fit, with no new pass if that is as good as this one."""
+        move = theta - self.theta
+        if move @ (self.hessian @ move) < _SAME_FIT * self.dispersion:
+            return self._carried(theta, weights)
+        return replace(self, theta=theta, weights=weights)
+
+    def _carried(self, theta: Array, weights: Array) -> "Quadratic":
         other = replace(self, theta=theta, weights=weights)
         vars(other).update(_sums=self._sums, places=self.places, scales=self.scales)
         return other

@@ -158,11 +158,9 @@ class ShapeSearch:
     @cached_property
     def _subsample_search(self) -> "ShapeSearch | None":
         problem = self.solver.problem
-        if problem.subsample is None or problem.source.subsample is None:
+        if problem.thinned is None or problem.layout.groups is not None:
             return None
-        layout = replace(problem.layout, subsample_is_sound=False)
-        small = replace(problem, source=problem.source.subsample, layout=layout)
-        solver = replace(self.solver, problem=small, rough_only=True)
+        solver = replace(self.solver, problem=problem.thinned, rough_only=True)
         return ShapeSearch(solver, self.likelihood, self.estimator, self.bounds)
 
     def _walk(self, hopeless: float) -> list[float]:

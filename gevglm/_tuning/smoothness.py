@@ -99,8 +99,13 @@ def fit_terms(
     def penalised() -> Solver:
         return replace(solver, problem=problem.weighted(weights, correction))
 
+    here = guess = None
     for updates in range(0 if converged else _MOST_UPDATES):
-        theta = penalised().rough(problem.rows, estimator, theta).beta
+        if problem.thinned and not problem.rows.shares_passes:
+            guess = (here or Quadratic(problem.thinned, estimator, theta, weights)).hessian_at(
+                weights
+            )
+        theta = penalised().rough(problem.rows, estimator, theta, guess).beta
         here = Quadratic(problem, estimator, theta, weights)
         if not np.isfinite(here.covariance.sum() + here.dispersion):
             break
@@ -126,7 +131,8 @@ def fit_terms(
         weights = scale.weights(logs, asked)
         theta, correction = here.moved(weights, mixed - correction), mixed
     run = penalised().solve(estimator, theta)
-    terms = Quadratic(problem, estimator, run.beta, weights).terms(correction)
+    last = here.at(run.beta, weights) if here else Quadratic(problem, estimator, run.beta, weights)
+    terms = last.terms(correction)
     value = run.value - correction @ run.beta[:width]
     converged = converged and run.converged
     return Solution(run.beta[:width], value, converged, run.iterations, run.patched, terms=terms)
@@ -141,5 +147,9 @@ def _start(solver: Solver, estimator: Estimator, like: Solution | None) -> tuple
     theta = replace(solver, problem=problem.weighted(ones)).cold_start(estimator.distribution)
     # A smooth starts out flexible, lest a straight line hide a curve that bends often.
     shares = np.where(np.arange(len(ones)) < len(problem.layout.smooths), 1e-3, 0.3)
-    weights = shares * Quadratic(problem, estimator, theta, ones).scales if len(ones) else ones
+    small = problem.thinned or problem
+    weights = shares * Quadratic(small, estimator, theta, ones).scales if len(ones) else ones
+    solver = replace(solver, problem=problem.weighted(weights))
+    if subsample := solver.problem.subsample:
+        theta = solver.rough(subsample, estimator, theta).beta
     return theta, weights, np.zeros(problem.layout.width)

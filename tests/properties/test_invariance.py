@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 
 import gevglm
+from gevglm._formula import design
+from gevglm._solver import matrices
 from questions import (
     OF_COEFFICIENTS,
     OF_ROWS,
@@ -100,6 +102,14 @@ def test_rows_stored_as_weights_or_counts(seed):
     # A deviance is measured from a probability for each stored row.
     questions = less(OF_THE_MODEL | OF_COEFFICIENTS, ["deviance", "null_deviance"])
     report(wrong_with(other, answers(repeated.fit(), repeated, questions), questions), study)
+
+
+@seeds
+def test_a_compressed_design(seed, monkeypatch):
+    study, expected = original(seed)
+    monkeypatch.setattr(design, "worth_compressing", lambda width, entries: True)
+    monkeypatch.setattr(matrices, "WIDE", 2)
+    report(wrong_with(study, expected, QUESTIONS), study)
 
 
 def reopened(thing, **keywords):

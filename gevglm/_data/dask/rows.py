@@ -80,7 +80,7 @@ class Parts:
         def piece(start: int) -> Piece:
             part = whole.take(places := slice(start, start + size))
             own = {code: values[places] for code, values in encoded.items()}
-            x = design.fill(own, len(part.y), design.terms)
+            x = design.stored(own, len(part.y))
             return replace(part, x=x), rows, places
 
         return _mark(whole, encoded.values()), map(piece, range(0, len(rows), size))

@@ -71,7 +71,7 @@ class Clusters(Dependence):
         return tuple(distinct(way) for way in self.ways[cells].T)
 
     def unit_sums(self, cells: Array, sums: Array) -> list[Array]:
-        return [group_sums(way, sums, way.max() + 1) for way in self.ways[cells].T]
+        return [group_sums(sums, way, way.max() + 1) for way in self.ways[cells].T]
 
     @cached_property
     def _terms(self) -> list[tuple[int, Array]]:
@@ -86,7 +86,7 @@ class Clusters(Dependence):
     def meats(self, cells: Array, sums: Array, count: float, width: float) -> tuple[Array, Array]:
         plain = corrected = np.zeros((sums.shape[1],) * 2)
         for sign, codes in self._terms:
-            meat = sign * gram(group_sums(codes[cells], sums, codes.max() + 1))
+            meat = sign * gram(group_sums(sums, codes[cells], codes.max() + 1))
             plain = plain + meat
             corrected = corrected + meat * cluster_factor(distinct(codes[cells]), count, width)
         return plain, corrected if self.correction else plain
@@ -142,7 +142,7 @@ class Dyads(Dependence):
         members = self.members.max() + 1
         two = first != second
         pairs = sums if two.all() else sums[two]
-        return [group_sums(first, sums, members) + group_sums(second[two], pairs, members)]
+        return [group_sums(sums, first, members) + group_sums(pairs, second[two], members)]
 
     def deletions(self) -> list[tuple[int, Array]]:
         first, second = self.members.T
@@ -215,7 +215,7 @@ def jackknife(
     root = np.linalg.cholesky(information)
     whiten, gain, ways = np.linalg.inv(root).T, np.zeros_like(information), []
     for sign, units in dependence.deletions():
-        totals: Any = sum(group_sums(way + 1, sums, units.max() + 2)[1:] for way in units[cells].T)
+        totals: Any = sum(group_sums(sums, way + 1, units.max() + 2)[1:] for way in units[cells].T)
         present, moved = np.setdiff1d(units[cells], -1), []
         for batch in np.array_split(present, 1 + len(present) * root.size // _NUMBERS_AT_ONCE):
             (shares,) = rows.sum(partial(_shares, lambda b: levers(b) @ whiten, units, batch))
@@ -305,7 +305,7 @@ class Strata(Dependence):
         return replace(sums, by_row=gram(scores, block.counted(self._factors(block.cell))))
 
     def meats(self, cells: Array, sums: Array, count: float, width: float) -> tuple[Array, Array]:
-        meat = -gram(group_sums(self.stratum[cells], sums, len(self.sizes)), 1 / (self.sizes - 1))
+        meat = -gram(group_sums(sums, self.stratum[cells], len(self.sizes)), 1 / (self.sizes - 1))
         if self.of_clusters:
             meat += gram(sums, self._factors(cells))
         return meat, meat

@@ -137,7 +137,7 @@ class CellSums:
             return self.pieces[0]
         cells, sums = (np.concatenate(parts) for parts in zip(*self.pieces, strict=True))
         present = np.flatnonzero(np.bincount(cells))
-        return present, group_sums(renumbered(cells), sums, len(present))
+        return present, group_sums(sums, renumbered(cells), len(present))
 
 
 class Dependence(Covariance, ABC):
@@ -159,9 +159,7 @@ class Dependence(Covariance, ABC):
 
     def collect(self, block: Block, scores: Array) -> CellSums:
         cells, position = block.cell_index
-        if block.count is not None:
-            scores = scores * block.count[:, None]
-        return CellSums([(cells, group_sums(position, scores, len(cells)))], self.size)
+        return CellSums([(cells, group_sums(scores, position, len(cells), block.count))], self.size)
 
     def units(self, cells: Array) -> tuple[int, ...]:
         """Count the independent units in each way, where there is such a thing."""

@@ -9,15 +9,16 @@ import numpy as np
 
 from ..._common.arrays import (
     Array,
+    eigenvalues_exceed,
     gram,
     inverse,
     quadratic_forms,
     scale_rows,
-    smallest_eigenvalue,
     unit_diagonal,
 )
 from ..._links.losses import Estimator, RowScore
 from ..._solver.blocks import Block, Sums
+from ..._solver.matrices import joined
 from ..._solver.problem import Problem, Profiled
 from ..._solver.separation import Separation
 from ..._tuning.shape_equation import ShapeInfluence
@@ -133,6 +134,8 @@ def cancelled_share(dependent: Array, independent: Array) -> Array:
     """
     if not np.isfinite(dependent.sum() + independent.sum()):
         return np.zeros_like(independent)
+    if eigenvalues_exceed(dependent - _CANCELLED * independent, 0.0):
+        return np.zeros_like(independent)
     scaled, scale = unit_diagonal(independent)
     sizes, axes = np.linalg.eigh(scaled)
     white = axes[:, sizes > 1e-12] / np.sqrt(sizes[sizes > 1e-12]) / scale[:, None]
@@ -166,7 +169,7 @@ def sandwich(
         if shape is None:
             return own
         moved = np.where(factor == 0, 0.0, shape.row_score(estimator, t, block, terms))
-        return np.column_stack([own, moved * factor])
+        return joined([own, (moved * factor)[:, None]], 1)
 
     def sums(block: Block) -> Sums:
         t = block.predictor(beta)
@@ -178,6 +181,8 @@ def sandwich(
         if hat is not None:
             score = score / np.maximum(1 - hat(block, terms.information), 1e-8) ** power
         weight = block.weighted(terms.information if expected else terms.curvature)
+        if recipe.dependence is None and shape is None:  # which needs no matrix of scores
+            return block.gram(weight), block.gram(block.counted(score * score)), 0
         alone = 0 if recipe.dependence is None else block.gram(block.counted(score * score))
         return block.gram(weight), recipe.collect(block, stacked(block, t, terms, score)), alone
 
@@ -211,7 +216,7 @@ def sandwich(
     meat *= recipe.factor
     if separated is not None and not model_based:
         meat[:width, :width] += _separated_meat(problem, separated, estimator, beta)
-    indefinite = smallest_eigenvalue(meat[:width, :width]) < -1e-9
+    indefinite = not eigenvalues_exceed(meat[:width, :width], -1e-9)
     if indefinite and recipe.fix and np.isfinite(inverted).all():
         meat[:width, :width] = _repaired(meat[:width, :width], inverted)
     added = problem.terms.added_covariance if isinstance(problem, Profiled) else 0 * inverted
@@ -221,7 +226,7 @@ def sandwich(
     found = Sandwich((given + given.T) / 2, None, units, indefinite, False, unseen, moves, df=df)
     if shape is None:
         return found
-    if smallest_eigenvalue(meat) < -1e-9 and (recipe.fix or not indefinite):
+    if not eigenvalues_exceed(meat, -1e-9) and (recipe.fix or not indefinite):
         meat = _with_valid_border(meat)
     mixer = np.pad(inverted, (0, 1))
     mixer[:, width] = np.r_[shape.tangent, 1.0] / shape.slope
@@ -284,7 +289,7 @@ def effective_units(
 
     def sums(block: Block) -> Sums:
         score = importance(block, estimator.score(block.predictor(beta), block).score)
-        return (recipe.collect(block, block.x * score[:, None]),)
+        return (recipe.collect(block, scale_rows(block.x, score)),)
 
     cells, by_cell = problem.rows.sum(sums)[0].merged()
     if contrasts is not None:
