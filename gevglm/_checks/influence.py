@@ -10,7 +10,7 @@ from .._common.findings import Finding, Kind
 from .._common.threads import numerics
 from .._data.sample import MemorySample
 from .._inference.covariances.sandwich import Recipe, bread, importance, sandwich
-from .._inference.fit import Fit, square_root
+from .._inference.fit import Fit, standard_error
 from .score_tests import gathered
 
 
@@ -48,7 +48,7 @@ def row_influence(fit: Fit, singly: bool = False) -> RowInfluence:
     change = scores @ inverted / np.maximum(1 - hat, 1e-8)[:, None]
     covariance = sandwich(problem, estimator, beta, Recipe("nonrobust")).given_shape
     cooks = quadratic_forms(change, inverse(covariance)) / len(beta)
-    errors = square_root(fit.in_design_columns(covariance).diagonal())
+    errors = standard_error(fit.in_design_columns(covariance).diagonal())
     dfbeta = np.where(layout.estimable, change @ layout.basis.matrix.T, np.nan)
     ordinary = fit.about.design.ordinary
     return RowInfluence(hat, cooks, dfbeta[:, ordinary], (dfbeta / errors)[:, ordinary])

@@ -9,7 +9,8 @@ from .._common.findings import Finding, Kind
 from .._data.sample import Part
 from .._formula.expression import Columns
 from .._inference.criteria import measures
-from .._inference.fit import Fit, separating_terms
+from .._inference.fit import Fit
+from .._inference.infer import separating_terms
 from .._inference.shape_test import rows_on_the_end
 from .._solver.blocks import Sums
 from .naming import MANY_LEVELS, many_levelled, named_columns

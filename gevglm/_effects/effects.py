@@ -13,7 +13,8 @@ from .._common.arguments import flag
 from .._common.findings import Kind
 from .._common.threads import numerics
 from .._common.words import shown
-from .._inference.fit import Fit, explained_estimate, infer, remembered, worked_out
+from .._inference.fit import Fit, remembered, worked_out
+from .._inference.infer import explained_estimate, infer
 from .._links.exposure import exposed
 from .cases import Case, cases
 from .columns import terms_reading

@@ -10,7 +10,7 @@ from .._common.arrays import Array, quadratic_forms
 from .._common.threads import numerics
 from .._formula.design import Smooth
 from .._inference.coefficients import nearest_logistic
-from .._inference.fit import Fit, square_root
+from .._inference.fit import Fit, standard_error
 from .._inference.over_shapes import trace
 from .._inference.shape_test import shape_df
 from .._tuning.estimate import Estimate
@@ -58,7 +58,7 @@ def smooth_curve(
 
     def given(found: Estimate, covariance: Array) -> tuple[Array, Array]:
         curve, jacobian = linearised(found)
-        return curve, square_root(quadratic_forms(jacobian, covariance))
+        return curve, standard_error(quadratic_forms(jacobian, covariance))
 
     curve, jacobian = linearised(fit.estimate)
     df = fit.degrees_of_freedom(np.pad(jacobian, ((0, 0), (0, 1))))
@@ -66,7 +66,7 @@ def smooth_curve(
     if fit.shape_estimated:
         lower, upper = trace(fit, given, alpha, 0.0).limits(alpha, shape_df(fit), df).limits.T
     else:
-        reach = quantile * square_root(quadratic_forms(jacobian, fit.sandwich.given_shape))
+        reach = quantile * standard_error(quadratic_forms(jacobian, fit.sandwich.given_shape))
         lower, upper = curve - reach, curve + reach
     error = np.maximum(upper - curve, curve - lower) / quantile
     return grid.assign(estimate=curve, std_err=error, lower=lower, upper=upper)

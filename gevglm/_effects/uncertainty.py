@@ -11,7 +11,7 @@ from .._common.arguments import checked_alpha
 from .._common.arrays import Array, quadratic_forms
 from .._common.threads import numerics
 from .._inference.covariances.sandwich import importance
-from .._inference.fit import Fit, remembered, square_root, t_pvalue, t_quantile
+from .._inference.fit import Fit, remembered, standard_error, t_pvalue, t_quantile
 from .._solver.blocks import Block, Sums
 
 COLUMNS = ["estimate", "std_err", "pvalue", "lower", "upper"]
@@ -121,7 +121,7 @@ def standard_errors(
     unseen = fit.sandwich.unseen
     if unseen is not None and fit.estimate.layout.absorbed is None and units_absorbed(fit):
         of_levels = of_levels + quadratic_forms(gradients[:, :-1], unseen)
-    return square_root(fit.delta_error(gradients) ** 2 + added + np.maximum(between, of_levels))
+    return standard_error(fit.delta_error(gradients) ** 2 + added + np.maximum(between, of_levels))
 
 
 def estimates(fit: Fit, quantities: Sequence[Quantity]) -> pd.DataFrame:

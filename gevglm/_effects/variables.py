@@ -135,10 +135,6 @@ def typical_names(fit: Fit) -> list[str]:
     return list(dict.fromkeys([*model_variables(fit), *absorbed, *conditions(fit).values()]))
 
 
-def offset_name(fit: Fit) -> str:
-    return fit.about.extras.get("offset", "")
-
-
 def variable_named(fit: Fit, name: str) -> Variable:
     variables = model_variables(fit)
     if name in variables:

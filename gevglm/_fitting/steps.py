@@ -12,7 +12,8 @@ from .._common.findings import Finding, merged
 from .._common.threads import numerics
 from .._data.sample import Sample
 from .._inference.covariances.choice import CovarianceChoice
-from .._inference.fit import Fit, explained_estimate, infer
+from .._inference.fit import Fit
+from .._inference.infer import explained_estimate, infer
 from .._links.distributions import Distribution
 from .._links.losses import LikelihoodRows
 from .._solver.blocks import Rows

@@ -17,7 +17,7 @@ from .._links.distributions import Logistic
 from .._solver.blocks import Block, MemoryRows, Rows, Sums
 from .._tuning.estimate import Estimate
 from .criteria import null_loglike, withheld
-from .fit import Fit, remembered, square_root
+from .fit import Fit, remembered, standard_error
 from .likelihood import has_profile_likelihood, likelihood_limits
 from .over_shapes import trace
 from .profile import profile_limits, shape_covariances, shape_value
@@ -134,7 +134,7 @@ def given_shape(fit: Fit, scale: str) -> tuple[Array, Array, Array]:
     if scale == "link" or fit.is_logit:
         return fit.estimate.coefficients, fit.errors, fit.coefficient_df
     values, jacobian = _own_log_odds(fit)
-    errors = square_root(quadratic_forms(jacobian, fit.sandwich.given_shape)) + 0 * values
+    errors = standard_error(quadratic_forms(jacobian, fit.sandwich.given_shape)) + 0 * values
     return values, errors, fit.degrees_of_freedom(jacobian)
 
 
@@ -163,10 +163,10 @@ def _log_odds_limits(fit: Fit, alpha: float) -> CoefficientLimits:
         else:
             # Out here only the test of zero counts, and a slope is zero on both scales or neither.
             values, jacobian = found.coefficients, found.layout.basis.matrix
-            errors = square_root(quadratic_forms(jacobian, covariance))
+            errors = standard_error(quadratic_forms(jacobian, covariance))
             values[intercept], errors[intercept] = own[0][intercept], own[1][intercept]
             return values, errors
-        return values, square_root(quadratic_forms(jacobian, covariance))
+        return values, standard_error(quadratic_forms(jacobian, covariance))
 
     return trace(fit, given, alpha).limits(alpha, shape_df(fit), own[2])
 

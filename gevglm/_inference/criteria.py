@@ -19,7 +19,8 @@ from .._solver.problem import Problem
 from .._solver.solve import Solver
 from .._tuning.settings import Settings
 from .covariances.sandwich import bread, cancelled_share, importance
-from .fit import Fit, marginal_rank, pearson, remembered
+from .fit import Fit, marginal_rank, remembered
+from .infer import pearson
 
 _MOST_NAMED = 1000
 

@@ -15,7 +15,8 @@ from .._links.losses import Estimator, LikelihoodRows
 from .._tuning.shape_equation import shape_influence
 from .covariances.sandwich import shape_variances
 from .criteria import has_penalised_terms
-from .fit import Fit, explained_estimate, remembered
+from .fit import Fit, remembered
+from .infer import explained_estimate
 from .shape_test import profile_test
 
 _NO_NULL_FIT = "The fit under the null hypothesis did not converge, so there is no test."

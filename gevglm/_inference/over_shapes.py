@@ -18,7 +18,8 @@ from .._solver.problem import Problem
 from .._tuning.estimate import Estimate, at_link
 from .._tuning.settings import Settings
 from .._tuning.shape_search import ShapeSearch, shape_grid
-from .fit import Fit, covariance_of, t_pvalue, t_quantile, worked_out
+from .fit import Fit, t_pvalue, t_quantile, worked_out
+from .infer import covariance_of
 from .shape_test import CoefficientLimits, profile_test, shape_df, shape_interval
 
 #: Gives estimates and their standard errors, from a fit at some shape and its covariance.

@@ -12,7 +12,7 @@ from .._tuning.estimate import Estimate
 from .._tuning.settings import Settings
 from .._tuning.shape_search import ShapeSearch
 from .covariances.sandwich import Recipe
-from .fit import Fit, remembered, square_root
+from .fit import Fit, remembered, standard_error
 from .over_shapes import estimate_at, refit, trace
 from .shape_test import CoefficientLimits, ShapeTest, profile_test, shape_df, shape_interval
 
@@ -96,7 +96,7 @@ def profile_limits(fit: Fit, alpha: float) -> CoefficientLimits:
         return CoefficientLimits(fit.limits(alpha), np.zeros((len(fit.errors), 2), dtype=bool))
 
     def given(found: Estimate, covariance: Array) -> tuple[Array, Array]:
-        return found.coefficients, square_root(fit.in_design_columns(covariance).diagonal())
+        return found.coefficients, standard_error(fit.in_design_columns(covariance).diagonal())
 
     return trace(fit, given, alpha).limits(alpha, shape_df(fit), fit.coefficient_df)
 

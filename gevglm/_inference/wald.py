@@ -19,7 +19,7 @@ from .._common.threads import numerics
 from .._common.words import listing
 from .._formula.engine import linear_constraint
 from .covariances.sandwich import joint_count
-from .fit import Fit, square_root
+from .fit import Fit, standard_error
 
 TOO_FEW_CLUSTERS = (
     "{:,} clusters cannot test {:,} restrictions at once. Test fewer terms, or take a covariance "
@@ -58,7 +58,7 @@ def contrasts(fit: Fit, matrix: Array, cov_p: Any = None) -> Array:
 
 
 def _t_results(effect: Array, null: Any, variance: Array, df: Any, use_t: bool) -> Any:
-    error = square_root(variance)
+    error = standard_error(variance)
     error = error[None] if len(error) == 1 else error  # as statsmodels shapes a single test
     t = (effect - null) * recipr(error)
     if use_t:
