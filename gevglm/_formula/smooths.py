@@ -9,19 +9,19 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.interpolate import CubicSpline
 from scipy.linalg import null_space
 from scipy.spatial.distance import cdist
 
 from .._common.arrays import Array
+from .._solver.blocks import Sums
+from .cubics import Cubics, spline_through
 from .summaries import Distinct, Grid, Moments
-from .transforms import State, Total, Transform, as_numbers, mean_of
+from .transforms import State, Total, Transform, as_numbers
 
 MAX_K = 500
 #: By the number of variables: the default k, and how many knots stand in for the data.
 _DEFAULT_K, _KNOTS = {1: 10, 2: 30}, {1: 256, 2: 1000}
-_KERNELS_AT_ONCE, _SLOTS = 200_000, 4096
+_KERNELS_AT_ONCE = 200_000
 
 
 class SmoothBasis(Transform):
@@ -79,65 +79,29 @@ class SmoothBasis(Transform):
             state = box | thin_plate(knots, weights, self.k)
         else:
             state = box | cubic(grid.points[:, 0], self.k, self.bs == "cc")
-        mean = mean_of(total, lambda call: call._functions(state)) @ self._mixes(state)
-        return state | {"k": float(self.k), "mean": mean}
+        sums, count = total(lambda call: call._sums(state))
+        return state | {"k": float(self.k), "mean": sums / count}
 
-    def _functions(self, state: State) -> Any:
-        """Return the functions of the rows that `_mixes` turns into the basis."""
+    def _sums(self, state: State) -> Sums:
+        """Add up the basis over the observations, before it is centred."""
         points = self._points(state)
+        count = np.ones(len(points)) if self.count is None else self.count
         if points.shape[1] == 2:
-            return _surface(points, state)
-        return _powers(points[:, 0], state["knots"][:, 0])
-
-    def _mixes(self, state: State) -> Any:
-        if "values" not in state:
-            return np.eye(state["bends"].shape[1])
-        return _pieces(state["knots"][:, 0], state["values"], self.bs == "cc")
+            return count @ _surface(points, state), count.sum()
+        curves = Cubics.through(state["knots"][:, 0], state["values"], self.bs == "cc")
+        return curves.total(points[:, 0], count), count.sum()
 
     def apply(self, state: State) -> Array:
-        mixes = self._mixes(state)
-        if "values" not in state:
-            return self._functions(state) - state["mean"]
-        mixes[::4] -= state["mean"]  # each piece's constant
-        return self._functions(state) @ mixes
+        points = self._points(state)
+        if points.shape[1] == 2:
+            return _surface(points, state) - state["mean"]
+        centred = state["values"] - state["mean"]
+        return Cubics.through(state["knots"][:, 0], centred, self.bs == "cc")(points[:, 0])
 
 
 def shape_of(state: State) -> tuple[int, int]:
     """Return a learnt basis's k, and how many of its columns are penalised."""
     return int(state["k"]), int(state["k"]) - 1 - state["knots"].shape[1]
-
-
-def _spline(knots: Array, values: Array, cyclic: bool) -> Any:
-    return CubicSpline(knots, values, bc_type="periodic" if cyclic else "natural")
-
-
-def _powers(x: Array, knots: Array) -> Any:
-    """Put each value's distance from its knot, to the powers 0 to 3, in its piece's columns."""
-    piece = _piece_of(x, knots)
-    gap = x - np.r_[knots[0], knots].take(piece)
-    powers = np.array([np.ones(len(x)), gap, square := gap * gap, square * gap]).T
-    places = np.arange(4 * len(knots) + 4, dtype=np.int32).reshape(-1, 4).take(piece, axis=0)
-    starts = np.arange(0, powers.size + 1, 4, dtype=np.int32)
-    return sparse.csr_array((powers.ravel(), places.ravel(), starts), (len(x), 4 * len(knots) + 4))
-
-
-def _piece_of(x: Array, knots: Array) -> Array:
-    """Count the knots up to each value. Looking most of them up is quicker than a search."""
-    edges = np.r_[-np.inf, np.arange(1, _SLOTS) / _SLOTS, np.inf]
-    below: Any = np.searchsorted(knots, edges, "right")
-    table = np.where(np.diff(below), -1, below[:-1])
-    piece: Array = table.take((np.clip(x, 0, 1) * _SLOTS).astype(np.intp), mode="clip")
-    unsure = np.flatnonzero(piece < 0)
-    piece[unsure] = np.searchsorted(knots, x[unsure], "right")
-    return piece
-
-
-def _pieces(knots: Array, values: Array, cyclic: bool) -> Array:
-    """Return what multiplies `_powers`: cubic splines, and straight lines beyond the knots."""
-    spline, pieces = _spline(knots, values, cyclic), np.zeros((len(knots) + 1, 4, values.shape[1]))
-    pieces[1:-1], ends = spline.c[::-1].transpose(1, 0, 2), knots[[0, -1]]
-    pieces[[0, -1], 0], pieces[[0, -1], 1] = spline(ends), spline(ends, 1)
-    return pieces.reshape(-1, values.shape[1])
 
 
 def _kernel(points: Array, knots: Array) -> Array:
@@ -223,7 +187,7 @@ def cubic(distinct: Array, k: int, cyclic: bool) -> State:
     if cyclic:
         knots[[0, -1]] = 0, 1
     values = np.eye(k)[:, 1:-1]  # with the free functions, these span all splines on the knots
-    spline, widths = _spline(knots, values, cyclic), np.diff(knots)[:, None]
+    spline, widths = spline_through(knots, values, cyclic), np.diff(knots)[:, None]
     nodes = (1, knots[:-1]), (4, (knots[:-1] + knots[1:]) / 2), (1, knots[1:])
     penalty = np.sum([n * spline(at, 2).T @ (widths * spline(at, 2)) for n, at in nodes], axis=0)
     form = _standard_form(values, penalty, free, np.ones(k))

@@ -109,6 +109,8 @@ def identify_terms(rows: Rows, groups: Groups, smooths: tuple[tuple[int, ...], .
         escapes, probe = map(in_design, found.groups.escapes), in_design(found.groups.probe)
         groups = replace(found.groups, escapes=tuple(escapes), probe=probe)
     else:
+        if not groups.sizes:  # the fit will need the subsample of all columns
+            plain.subsample = rows.subsample and rows.subsample.map(unpenalised)
         found = identify(plain) if len(free) else Layout(Basis(free, None, np.eye(0), np.ones(0)))
     basis, separation, guide = found.basis.among(free, width), found.separation, None
     if separation is not None:

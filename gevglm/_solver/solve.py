@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -88,13 +87,12 @@ class Solver:
             return self._minimize(rows, estimator, start)
         return list(self.stages(rows, estimator, start, widths))[-1]
 
-    def rough(self, rows: Rows, estimator: Estimator, start: Array, guess: Any = None) -> Solution:
-        """Come close enough to an optimum to start from there, with any `guess` at the Hessian."""
+    def rough(self, rows: Rows, estimator: Estimator, start: Array) -> Solution:
+        """Come close enough to an optimum to start from there."""
         if isinstance(estimator, LikelihoodRows):
             estimator = replace(estimator, width=WIDTHS[0])
         enough = AS_A_SUBSAMPLE if rows is self.problem.subsample else ROUGH
-        objective = self.problem.objective(rows, estimator)
-        return minimize(objective, start, self.maxiter, enough, guess)
+        return minimize(self.problem.objective(rows, estimator), start, self.maxiter, enough)
 
     def solve(self, estimator: Estimator, start: Array | None = None) -> Solution:
         """Reach one optimum, from `start` or else from the Fenchel-Young fit."""
@@ -133,7 +131,11 @@ class Solver:
 
     @cached_property
     def fences(self) -> list[Fence]:
-        return crossed_fences(self.problem.rows, self.problem.rows.extent)
+        rows, layout = self.problem.rows, self.problem.layout
+        # A smooth's bends have long tails by design, and its straight part shows any far row.
+        bends = {j for own in layout.smooths for j in own}
+        crossed = crossed_fences(rows, rows.extent)
+        return [fence for fence in crossed if layout.basis.kept[fence.column] not in bends]
 
 
 def may_have_rivals(estimator: Estimator) -> bool:

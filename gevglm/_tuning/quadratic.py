@@ -71,7 +71,9 @@ class Quadratic:
                 information = variance = bounded_information(estimator, t, block)
             inflated = squares if block.importance is None else squares * block.importance
             totals = [v.sum() for v in (information, variance, squares, inflated)]
-            return groups.gram(block, information), groups.total(block, variance, 2), *totals
+            by_level = groups.total(block, variance, 2)
+            scores = groups.gradient(block, block.weighted(rows.score))
+            return groups.gram(block, information), by_level, *totals, scores
 
         return self.problem.rows.sum(sums)
 
@@ -256,6 +258,13 @@ class Quadratic:
     def under(self, weights: Array) -> "Quadratic":
         """Return this model at its optimum under other weights, with no new pass."""
         return self._carried(self.moved(weights, np.zeros(self.problem.layout.width)), weights)
+
+    def stepped(self) -> tuple["Quadratic", float]:
+        """Return this model after a scoring step, and its decrement. There must be no groups."""
+        penalty = self.problem.weighted(self.weights).penalty
+        pull = self._sums[6] - (0 if penalty is None else penalty @ self.theta)
+        step = self.hessian.solve(pull)
+        return self._carried(self.theta + step, self.weights), pull @ step / self.dispersion
 
     def at(self, theta: Array, weights: Array) -> "Quadratic":
         """Return the model around another fit, with no new pass if that is as good as this one."""

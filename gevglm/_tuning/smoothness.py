@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._common.arrays import Array, square_root
-from .._links.losses import Estimator
+from .._links.losses import Estimator, FenchelYoungRows
 from .._solver.newton import Solution
 from .._solver.solve import Solver
 from .quadratic import Quadratic
@@ -16,6 +16,8 @@ _TOLERANCE = 1e-4
 _LATE_TOLERANCE, _LATE = 0.03, 10
 _MOST_UPDATES, _STEPS_A_PASS = 50, 10
 _MEMORY = 4
+#: Decrements from which a step needs no line search, and at which it changes no information.
+_NEAR, _ARRIVED = 100.0, 1e-6
 #: Weights stay within these multiples of the greatest information on one of a term's coefficients.
 _LIGHTEST, _HEAVIEST = 1e-10, 1e9
 
@@ -99,14 +101,18 @@ def fit_terms(
     def penalised() -> Solver:
         return replace(solver, problem=problem.weighted(weights, correction))
 
-    here = guess = None
+    # With many rows and a convex loss, the pass that judges the weights gives Newton's step too.
+    shares_pass = problem.thinned is not None and isinstance(estimator, FenchelYoungRows)
+    here, decrement = None, _NEAR
     for updates in range(0 if converged else _MOST_UPDATES):
-        if problem.thinned and not problem.rows.shares_passes:
-            guess = (here or Quadratic(problem.thinned, estimator, theta, weights)).hessian_at(
-                weights
-            )
-        theta = penalised().rough(problem.rows, estimator, theta, guess).beta
-        here = Quadratic(problem, estimator, theta, weights)
+        if shares_pass:
+            previous = decrement
+            here, decrement = Quadratic(problem, estimator, theta, weights).stepped()
+            shares_pass = decrement < max(previous, _ARRIVED)
+        if here is None or not shares_pass:
+            theta = penalised().rough(problem.rows, estimator, theta).beta
+            here, decrement = Quadratic(problem, estimator, theta, weights), 0.0
+        theta = here.theta
         if not np.isfinite(here.covariance.sum() + here.dispersion):
             break
         scale = _LogScale(here)
@@ -119,7 +125,8 @@ def fit_terms(
         metric[:count, :count] = scale.metric
         metric[count:, count:] = square_root(here.covariance / here.dispersion)
         tolerance = min(_TOLERANCE * 2.0 ** max(updates - _LATE, 0), _LATE_TOLERANCE)
-        if converged := bool(np.linalg.norm(metric @ (update - point)) < tolerance):
+        distance = np.linalg.norm(metric @ (update - point))
+        if converged := bool(distance < tolerance and decrement < _ARRIVED):
             if not (doubtful := here.doubtful_curves() & ~straightened).any():
                 break
             # Start it again from the line, where it stays if that is an optimum too.

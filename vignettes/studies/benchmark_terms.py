@@ -53,6 +53,12 @@ def beside(work: str, taken: float, peer: str, theirs: float | None) -> None:
     row(work, f"{taken:.2f} s; {peer} {theirs:.2f} s", taken / theirs)
 
 
+def memory(formula: str, data: pd.DataFrame) -> float:
+    """Return the peak of a fit with cluster errors, in MiB."""
+    make = FenchelYoung.from_formula
+    return peak_bytes(lambda: make(formula, data, xi=0.25).fit(**CLUSTERED)) / 2**20
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -84,11 +90,10 @@ def main() -> None:
     beside("Two random intercepts", ours(mixed), "lme4 `glmer`, `nAGQ = 0`", theirs)
     if quick:
         return
-    dummies = FenchelYoung.from_formula
-    slow = seconds(
-        lambda: dummies(f"y ~ {NUMBERS} + C(g) + C(h)", data, xi=0.25).fit(**CLUSTERED), 1
-    )
-    beside("The same factors as dummies", slow, "absorbed", taken)
+    dummies = f"y ~ {NUMBERS} + C(g) + C(h)"
+    beside("The same factors as dummies", ours(dummies, **CLUSTERED), "absorbed", taken)
+    more, less = memory(dummies, data), memory(absorbed, data)
+    row("Their peak extra memory", f"{more:.0f} MiB; absorbed {less:.0f} MiB", more / less)
     portal, curves = gevglm.datasets.load_portal(), "deer_mouse ~ s(year) + s(kangaroo_rats)"
     taken = seconds(lambda: gevglm.compare(f"{curves} + (1 | plot)", portal), 1)
     plots = "transform(d, plot = factor(plot))"
@@ -99,9 +104,8 @@ def main() -> None:
         "mgcv `gam`",
         in_r("mgcv", call, portal, 1),
     )
-    data = panel(10 * rows, rows)
-    peak = peak_bytes(lambda: FenchelYoung.from_formula(absorbed, data, xi=0.25).fit(**CLUSTERED))
-    row("Peak extra memory: 1,000,000 rows, 100,000 and 50 levels", f"{peak / 2**20:.0f} MiB")
+    peak = memory(absorbed, panel(10 * rows, rows))
+    row("Peak extra memory: 1,000,000 rows, 100,000 and 50 levels", f"{peak:.0f} MiB")
 
 
 if __name__ == "__main__":
