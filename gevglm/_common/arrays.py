@@ -13,7 +13,9 @@ from scipy.linalg import lapack
 
 Array = NDArray[Any]
 
-_SMALL = 100_000
+_SMALL = 96_000
+#: For rows this short, a general product is quicker than a symmetric one.
+_NARROW = 20
 
 
 @singledispatch
@@ -23,13 +25,17 @@ def gram(x: Any, weight: Array | None = None) -> Array:
         return x.T @ x
     if x.size < _SMALL:
         return (x * weight[:, None]).T @ x
+    # Scaled rows stay in the cache if they are few. Unlike @, np.dot lets other threads run.
+    step = max(_SMALL // 2 // x.shape[1], 2048)
+    runs = [slice(start, start + step) for start in range(0, len(x), step)]
+    if x.flags.c_contiguous and x.shape[1] <= _NARROW:
+        return np.sum([np.dot(scale_rows(x[run], weight[run]).T, x[run]) for run in runs], axis=0)
+    # A matrix times itself takes half the work.
     negative, roots = np.flatnonzero(weight < 0), np.sqrt(np.abs(weight))
     scaled = scale_rows(x[negative], roots[negative])
     total = -2 * np.dot(scaled.T, scaled)
-    step = max(_SMALL // 2 // x.shape[1], 2048)  # so that the scaled rows stay in the cache
-    for start in range(0, len(x), step):
-        scaled = scale_rows(x[start : start + step], roots[start : start + step])
-        # A matrix times itself takes half the work. Unlike @, np.dot lets other threads run.
+    for run in runs:
+        scaled = scale_rows(x[run], roots[run])
         total += np.dot(scaled.T, scaled)
     return total
 

@@ -233,7 +233,8 @@ class Design:
         """Return the design of complete rows, compressed if it is mostly dummies."""
         pieces = [piece for term in self.terms for piece in term.pieces]
         counts = [prod(1 if c.dummies else len(c.labels) for c in piece) for piece in pieces]
-        if not worth_compressing(len(self.names), sum(counts)):
+        scattered = np.dot(counts, [any(c.dummies for c in piece) for piece in pieces])
+        if not worth_compressing(len(self.names), sum(counts), scattered):
             return self.fill(encoded, rows, self.terms)
         places, values = np.empty((sum(counts), rows), np.int32), np.empty((sum(counts), rows))
         first_column = 0

@@ -56,7 +56,7 @@ class Compressed(NDArrayOperatorsMixin):
         if function is np.matmul and inputs[0] is self:
             return self.entries @ np.asarray(inputs[1])
         if function is np.matmul:
-            return (self.entries.T @ inputs[0].T).T
+            return (self._transposed @ inputs[0].T).T
         dense = (np.asarray(own) if isinstance(own, Compressed) else own for own in inputs)
         return getattr(function, method)(*dense, **options)
 
@@ -70,44 +70,64 @@ class Compressed(NDArrayOperatorsMixin):
         return Compressed(taken) if taken.shape[1] >= WIDE else taken.toarray()
 
     @cached_property
-    def _split(self) -> tuple[Array, Array, Any]:
-        """The places of the few full columns, their values, and the matrix without them."""
-        rest = self.entries.copy()
-        is_full = np.bincount(rest.indices, minlength=self.shape[1]) > _FULL_SHARE * len(self)
-        rest.data[is_full[rest.indices]] = 0.0
-        rest.eliminate_zeros()
-        return np.flatnonzero(is_full), self.entries[:, is_full].toarray(), rest
+    def _transposed(self) -> Any:
+        return self.entries.T
 
     @cached_property
-    def _pairs(self) -> tuple[Array, Array, Array]:
-        """For each pair of the other entries in one row: the row, their place and their product."""
-        x = self._split[2]
-        counts = np.diff(x.indptr)
-        row = np.repeat(np.arange(len(counts)), counts)
+    def _products(self) -> "_Products":
+        return _Products.of(self.entries)
+
+
+@dataclass(frozen=True)
+class _Products:
+    """The products of each row's entries, which weights turn into X'WX."""
+
+    #: The places of the few columns that are mostly not zero, and their values, transposed.
+    full: Array
+    dense: Array
+    #: A column for each row: its other entries times each full one, and times each other.
+    with_full: Any
+    pairs: Any
+
+    @classmethod
+    def of(cls, entries: Any) -> "_Products":
+        (rows, width), x = entries.shape, entries.copy()
+        is_full = np.bincount(x.indices, minlength=width) > _FULL_SHARE * rows
+        full, dense = np.flatnonzero(is_full), entries[:, is_full].toarray()
+        x.data[is_full[x.indices]] = 0.0
+        x.eliminate_zeros()
+        counts, columns = np.diff(x.indptr).astype(np.intp), x.indices.astype(np.intp)
+        row = np.repeat(np.arange(rows), counts)
+        values, places = (
+            x.data[:, None] * dense[row],
+            columns[:, None] + width * np.arange(len(full)),
+        )
+        starts = x.indptr.astype(np.intp) * len(full)
+        with_full = (values.ravel(), places.ravel(), starts), (len(full) * width, rows)
         partners = counts[row]
         first = np.repeat(np.arange(x.nnz), partners)
         second = np.arange(len(first)) - (np.cumsum(partners) - partners - x.indptr[row])[first]
-        place = x.indices[first].astype(np.intp) * x.shape[1] + x.indices[second]
-        return row[first], place, x.data[first] * x.data[second]
+        values, places = x.data[first] * x.data[second], columns[first] * width + columns[second]
+        pairs = (values, places, np.r_[0, np.cumsum(counts**2)]), (width**2, rows)
+        return cls(full, dense.T.copy(), sparse.csc_matrix(*with_full), sparse.csc_matrix(*pairs))
 
 
 @arrays.gram.register
 def _gram(x: Compressed, weight: Array | None = None) -> Array:
-    weight = np.ones(len(x)) if weight is None else weight
-    (full, dense, rest), (row, place, product), width = x._split, x._pairs, x.shape[1]
-    gram = np.bincount(place, product * weight[row], width**2).astype(float, copy=False)
-    gram, weighted = gram.reshape(width, width), dense * weight[:, None]
-    cross = rest.T @ weighted
-    cross[full] = dense.T @ weighted
-    gram[:, full], gram[full] = cross, cross.T
+    own, width, weight = x._products, x.shape[1], np.ones(len(x)) if weight is None else weight
+    gram = (own.pairs @ weight).reshape(width, width)
+    cross = (own.with_full @ weight).reshape(len(own.full), width)
+    cross[:, own.full] = np.dot(own.dense * weight, own.dense.T)
+    gram[:, own.full], gram[own.full] = cross.T, cross
     return gram
 
 
 @arrays.quadratic_forms.register
 def _quadratic_forms(x: Compressed, matrix: Array) -> Array:
-    (full, dense, rest), (row, place, product) = x._split, x._pairs
-    with_full = x @ matrix[:, full] + rest @ matrix[full].T
-    return np.bincount(row, product * matrix.ravel()[place], len(x)) + (with_full * dense).sum(1)
+    own, full = x._products, x._products.full
+    among_full = np.sum(matrix[np.ix_(full, full)] @ own.dense * own.dense, axis=0)
+    both_ways = matrix[full] + matrix[:, full].T
+    return among_full + own.with_full.T @ both_ways.ravel() + own.pairs.T @ matrix.ravel()
 
 
 @arrays.scale_rows.register
@@ -136,20 +156,21 @@ def joined(parts: Sequence[Any], axis: int) -> Any:
     return Compressed((sparse.hstack if axis else sparse.vstack)(entries, "csr"))
 
 
-def worth_compressing(width: int, entries: float) -> bool:
-    """Whether it is, for rows with this many entries. Their pairs are what a product costs."""
-    return width >= WIDE and entries < _SPARSE_SHARE * width and entries**2 < 4 * width
+def worth_compressing(width: int, entries: Any, scattered: Any) -> bool:
+    """Whether it is, for rows with so many entries, of which some are in no full column."""
+    few = np.mean(entries) < _SPARSE_SHARE * width and np.mean(entries * scattered) <= width
+    return bool(width >= WIDE and few)
 
 
 def as_quickest(x: Any) -> Any:
     """Compress an array if that pays."""
     if isinstance(x, Compressed) or x.shape[1] < WIDE or not len(x):
         return x
-    if not worth_compressing(x.shape[1], np.count_nonzero(x[:: 1 + len(x) // 50], axis=1).mean()):
-        return x
-    entries = x != 0
-    if not worth_compressing(x.shape[1], np.sqrt(np.mean(entries.sum(axis=1) ** 2))):
-        return x
+    for some in (x[:: 1 + len(x) // 50], x):  # a glance settles most cases
+        entries = some != 0
+        counts, full = entries.sum(axis=1), entries[:, entries.mean(axis=0) > _FULL_SHARE]
+        if not worth_compressing(x.shape[1], counts, counts - full.sum(axis=1)):
+            return x
     by_column = x.strides[0] < x.strides[1]
     places = np.nonzero(entries.T if by_column else entries)[:: -1 if by_column else 1]
     return Compressed(sparse.csr_matrix((x[places], places), x.shape))

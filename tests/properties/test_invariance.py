@@ -107,7 +107,7 @@ def test_rows_stored_as_weights_or_counts(seed):
 @seeds
 def test_a_compressed_design(seed, monkeypatch):
     study, expected = original(seed)
-    monkeypatch.setattr(design, "worth_compressing", lambda width, entries: True)
+    monkeypatch.setattr(design, "worth_compressing", lambda *sizes: True)
     monkeypatch.setattr(matrices, "WIDE", 2)
     report(wrong_with(study, expected, QUESTIONS), study)
 

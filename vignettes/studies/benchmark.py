@@ -216,8 +216,8 @@ def dyads() -> None:
         return row("Dyad-years", "skipped: GEVGLM_DATA is not set")
     data = pd.read_csv(Path(os.environ["GEVGLM_DATA"]) / "russett_oneal_dyads.csv.gz")
     formula = "dispute ~ allies + contig + dem_lo + C(year)"
-    alone = seconds(lambda: gevglm.compare(formula, data, estimators="Logit"), 1)
-    taken = seconds(lambda: gevglm.compare(formula, data), 1)
+    alone = seconds(lambda: gevglm.compare(formula, data, estimators="Logit"), 5)
+    taken = seconds(lambda: gevglm.compare(formula, data), 5)
     row(
         "compare with C(year) on dyad-years",
         f"{taken:.2f} s; its logit {alone:.2f} s",
