@@ -17,7 +17,7 @@ _LATE_TOLERANCE, _LATE = 0.03, 10
 _MOST_UPDATES, _STEPS_A_PASS = 50, 10
 _MEMORY = 4
 #: Decrements from which a step needs no line search, and at which it changes no information.
-_NEAR, _ARRIVED = 100.0, 1e-6
+_NEAR, _ARRIVED = 100.0, 1e-8
 #: Weights stay within these multiples of the greatest information on one of a term's coefficients.
 _LIGHTEST, _HEAVIEST = 1e-10, 1e9
 

@@ -83,8 +83,11 @@ def main() -> None:
     taken = ours(absorbed, **CLUSTERED)
     beside("Two absorbed factors, cluster errors", taken, "pyfixest `feglm`", theirs)
     smooths = "y ~ s(a) + s(b) + s(c) + d + e"
-    theirs = in_r("mgcv", f"bam({smooths}, binomial, d, discrete = TRUE)", data, repeats)
-    beside("Three smooths", ours(smooths), "mgcv `bam`, discrete", theirs)
+    call = f"bam({smooths}, binomial, d, discrete = TRUE)"
+    # A shared machine's speed drifts, so the two take turns and the median turn is shown.
+    turns = [(ours(smooths), in_r("mgcv", call, data, repeats)) for _ in range(repeats)]
+    turns.sort(key=lambda turn: turn[0] / (turn[1] or 1.0))
+    beside("Three smooths", turns[repeats // 2][0], "mgcv `bam`, discrete", turns[repeats // 2][1])
     mixed = f"y ~ {NUMBERS} + (1 | g) + (1 | h)"
     theirs = in_r("lme4", f"glmer({mixed}, d, binomial, nAGQ = 0)", data, 1)
     beside("Two random intercepts", ours(mixed), "lme4 `glmer`, `nAGQ = 0`", theirs)
