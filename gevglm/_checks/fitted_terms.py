@@ -109,6 +109,13 @@ SHAPE_TOO_LOW = Kind(
     _BIASED_SHAPE + "low, so its interval and those on the link's scale are off.",
     "Report log-odds or effects. To learn about ξ, use random intercepts.",
 )
+SHORT_BESIDE_LEVELS = Kind(
+    "fixed effects",
+    "note",
+    "With {events:.1f} events for each of {levels:,} fixed effects, maximum likelihood's intervals "
+    "under this link tend to be too short, most of all those of effects.",
+    "Report GEV-FY, or use random intercepts.",
+)
 
 
 def shape_among_levels(fit: Fit) -> Iterator[Finding]:
@@ -117,11 +124,13 @@ def shape_among_levels(fit: Fit) -> Iterator[Finding]:
     absorbed_levels = 0 if groups is None else int(np.count_nonzero(groups.weights(1.0) == 0))
     dummies = max((len(f.levels or ()) for f in fit.about.design.factors.values()), default=0)
     levels = absorbed_levels + dummies * (not fit.estimate.ridge)
-    if fit.free_shape and levels >= _MANY_LEVELS:
+    bounded = fit.settings.likelihood and np.isfinite(fit.distribution.support[0])
+    if (fit.free_shape or bounded) and levels >= _MANY_LEVELS:
         totals = fit.problem.rows.totals
         events = min(totals.event_count, totals.count - totals.event_count) / levels
         if events < _FEW_EVENTS_A_LEVEL:
             kind = SHAPE_TOO_HIGH if fit.settings.likelihood else SHAPE_TOO_LOW
+            kind = kind if fit.free_shape else SHORT_BESIDE_LEVELS
             yield kind(events=round(float(events), 1), levels=levels)
 
 

@@ -103,6 +103,9 @@ def infer(
     """Give an estimate its covariance."""
     unsolved = settings.problem(rows, found.layout, found.ridge)
     problem = unsolved.at(found.solution)
+    if settings.bias_reduction and found.layout.absorbed and "information" not in choice.keywords:
+        # A level's effect is fitted to its few events, which overstates the observed information.
+        choice = replace(choice, recipe=replace(choice.recipe, expected_information=True))
     method, joint, df = choice.recipe.method, settings.distribution is None, None
     if method.dispersed:
         at = problem, settings.estimator(found.distribution), found.solution.beta

@@ -108,3 +108,20 @@ def test_a_likelihood_with_absorbed_effects_warns_below_a_shape_of_minus_one():
             MaximumLikelihood.from_formula("y ~ x | unit", data, xi=xi).fit() for xi in (-1.25, 0)
         ]
     assert [list(found(fit, "several maxima").level) for fit in fits] == [["warning"], []]
+
+
+@pytest.mark.filterwarnings("ignore::gevglm.GevglmWarning")
+def test_a_likelihood_beside_sparse_levels_takes_the_steadier_bread_and_says_so():
+    data = units(30, 20)
+
+    def fit(model=MaximumLikelihood, xi=0.3, **keywords):
+        made = model.from_formula("y ~ x | unit", data, xi=xi)
+        return made.fit(bias_reduction=True, cov_kwds=keywords)
+
+    assert_allclose(fit().bse, fit(information="expected").bse, rtol=1e-12)
+    assert abs(fit().bse["x"] / fit(information="observed").bse["x"] - 1) > 1e-3
+    fits = fit(), fit(xi=-0.3), fit(FenchelYoung)
+    noted = [
+        found(each, "fixed effects").message.str.contains("most of all").any() for each in fits
+    ]
+    assert noted == [True, False, False]
