@@ -109,6 +109,7 @@ SHAPE_TOO_LOW = Kind(
     _BIASED_SHAPE + "low, so its interval and those on the link's scale are off.",
     "Report log-odds or effects. To learn about ξ, use random intercepts.",
 )
+#: At ξ = 0.5 and 4 events a level, intervals for an effect covered 88% in simulation; FY's, 93%.
 SHORT_BESIDE_LEVELS = Kind(
     "fixed effects",
     "note",

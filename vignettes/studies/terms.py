@@ -174,12 +174,6 @@ def write(page: Page, known: pd.DataFrame, free: pd.DataFrame) -> None:
         {many} draws a design, so a coverage has a simulation error of {error[0]:.1f} points.
     """)
     page.table(shares(known, ["Design", "Fit"]))
-    page.text("""
-        Beside absorbed effects, GEV-MLE falls short where ξ is above 0, and the fit has a note.
-        By the true shape, on a third of the draws each:
-    """)
-    absorbed = known[known["Design"].str.contains("absorbed")]
-    page.table(shares(absorbed, ["Fit", "true"])[["slope", "effect"]].rename_axis(["Fit", "ξ"]))
     page.text("The mean estimate of the standard deviation over its true value, by the true shape:")
     ratios = known.pivot_table("sd / truth", ["Design", "Fit"], "true", sort=False).dropna()
     page.table(ratios.map("{:.2f}".format).rename(columns="ξ = {:g}".format))
