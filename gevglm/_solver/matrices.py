@@ -1,7 +1,7 @@
 """A design that is mostly zeros, as dummies are, and the products that a fit needs of it.
 
 A block's matrix is a NumPy array or a `Compressed` one. Both answer to ``@``, to indexing and to
-the functions of `_common.arrays`, so no other code tells them apart.
+the functions of `_common.arrays`, so only `blocks` needs to tell them apart.
 """
 
 from collections.abc import Sequence
