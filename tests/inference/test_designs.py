@@ -189,9 +189,9 @@ def test_a_repaired_covariance_ignores_units_and_origins():
         one.wald_test(np.eye(3))
 
 
-@pytest.mark.parametrize("kept", [0, 20_000])
-def test_conley_is_the_same_whatever_part_of_its_kernel_is_kept(monkeypatch, kept):
-    monkeypatch.setattr(nearby, "_PAIRS_TO_CACHE", kept)
+@pytest.mark.parametrize("at_once", [7, 20_000])
+def test_conley_is_the_same_in_whatever_pieces_its_kernel_is_made(monkeypatch, at_once):
+    monkeypatch.setattr(nearby, "_NEAR_AT_ONCE", at_once)
     results = fit(
         FenchelYoung, 0.0, cov_type="conley", cov_kwds={"coords": ["z", "w"], "cutoff": 0.3}
     )

@@ -3,18 +3,19 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from ..._common.arguments import one_of
 from ..._common.arrays import Array, gram
 from ..._common.errors import DataError
 from ..._common.findings import Kind
+from ..._common.threads import on_threads
 from ..._formula.columns import codes_of, numbers, time_order
 from .kinds import (
     Dependence,
@@ -29,8 +30,8 @@ from .kinds import (
 EARTH_RADIUS_KM = 6371.0088
 MAX_NEIGHBOUR_PAIRS = 2e9
 _ENOUGH_STRETCHES = 40
-_TILE = 128
-_PAIRS_TO_CACHE = 15_000_000
+#: Weights are made anew for each sum, in pieces that stay in the processor's cache.
+_TILE, _NEAR_AT_ONCE = 128, 768
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _LATITUDE = {"lat", "latitude", "decimallatitude"}
 _LONGITUDE = {"lon", "long", "lng", "longitude", "decimallongitude"}
@@ -142,7 +143,7 @@ class Neighbours(Dependence):
         return len(self.points)
 
     def __getstate__(self) -> dict[str, Any]:
-        # The tree and the kernel can be far larger than the points, and are quick to rebuild.
+        # The tree and the tiles can be far larger than the points, and are quick to rebuild.
         return {key: value for key, value in vars(self).items() if not key.startswith("_")}
 
     @property
@@ -153,8 +154,6 @@ class Neighbours(Dependence):
 
     @cached_property
     def _tree(self) -> Any:
-        from scipy.spatial import KDTree
-
         return KDTree(self.points)
 
     @cached_property
@@ -172,53 +171,44 @@ class Neighbours(Dependence):
         return [tile for half in np.array_split(places[order], 2) for tile in self._split(half)]
 
     @cached_property
-    def _tiles(self) -> tuple[list[Array], Array]:
-        """Small sets of nearby points, and the set of each point."""
+    def _tiles(self) -> list[tuple[Array, Array]]:
+        """Small sets of nearby points, each with the points of later sets that may be in reach."""
         tiles, own = self._split(np.arange(self.size)), np.empty(self.size, dtype=np.int64)
         own[np.concatenate(tiles)] = np.repeat(np.arange(len(tiles)), list(map(len, tiles)))
-        return tiles, own
 
-    def _kernel(self, number: int) -> tuple[Array, Array, Array]:
-        """Return a tile, the points near it, and the weights; each pair is in one tile's only."""
-        from scipy.spatial.distance import cdist
+        def later(number: int, points: Array) -> Array:
+            centre = points.mean(axis=0)
+            reach = 1.001 * (self._radius + np.linalg.norm(points - centre, axis=1).max())
+            near = np.array(self._tree.query_ball_point(centre, reach), dtype=np.int32)
+            return near[own[near] > number]
 
-        (tiles, own), points = self._tiles, self.points[self._tiles[0][number]]
-        centre = points.mean(axis=0)
-        reach = 1.001 * (self._radius + np.linalg.norm(points - centre, axis=1).max())
-        near = np.array(self._tree.query_ball_point(centre, reach), dtype=np.int64)
-        near = near[own[near] >= number]
-        kernel = cdist(points, self.points[near])
+        return [(tile, later(number, self.points[tile])) for number, tile in enumerate(tiles)]
+
+    def _kernel(self, first: Array, second: Array) -> Array:
+        """Return the weights between two sets of points; Bartlett's are times the cutoff."""
+        kernel = cdist(self.points.take(first, axis=0), self.points.take(second, axis=0))
         if not self.bartlett:
-            kernel = 1.0 * (kernel <= self._radius)
-        else:
-            if self.spherical:
-                half_chord = np.minimum(kernel / (2 * EARTH_RADIUS_KM), 1.0)
-                kernel = 2 * EARTH_RADIUS_KM * np.arcsin(half_chord)
-            np.maximum(np.subtract(self.cutoff, kernel, out=kernel), 0.0, out=kernel)
-        scale = np.where(own[near] == number, 1.0, 2.0) / (self.cutoff if self.bartlett else 1.0)
-        return tiles[number], near, np.multiply(kernel, scale, out=kernel)
-
-    @cached_property
-    def _kept(self) -> list[tuple[Array, Array, Any]]:
-        """As many tiles' kernels as the memory allows; the others are quick to make again."""
-        kept: list[tuple[Array, Array, Any]] = []
-        pairs = 0
-        while len(kept) < len(self._tiles[0]) and pairs < _PAIRS_TO_CACHE:
-            tile, near, kernel = self._kernel(len(kept))
-            if np.count_nonzero(kernel) < kernel.size / 3:
-                kernel = sparse.csr_matrix(kernel)
-            kept.append((tile, near, kernel))
-            pairs += kernel.size
-        return kept
+            return 1.0 * (kernel <= self._radius)
+        if self.spherical:
+            half_chord = np.minimum(kernel / (2 * EARTH_RADIUS_KM), 1.0)
+            kernel = 2 * EARTH_RADIUS_KM * np.arcsin(half_chord)
+        return np.maximum(np.subtract(self.cutoff, kernel, out=kernel), 0.0, out=kernel)
 
     def meats(self, cells: Array, sums: Array, count: float, width: float) -> tuple[Array, Array]:
         every = np.zeros((self.size, sums.shape[1]))
         every[cells] = sums
-        meat = np.zeros((sums.shape[1],) * 2)
-        others = map(self._kernel, range(len(self._kept), len(self._tiles[0])))
-        for tile, near, kernel in chain(self._kept, others):
-            meat += every[tile].T @ (kernel @ every[near])
-        meat = (meat + meat.T) / 2
+
+        def around(places: tuple[Array, Array]) -> Array:
+            """Add up the scores near each point of a tile, with each pair in one order."""
+            tile, near = places
+            total = np.dot(self._kernel(tile, tile), every[tile]) / 2
+            for some in np.array_split(near, 1 + len(near) // _NEAR_AT_ONCE):
+                total += np.dot(self._kernel(tile, some), every.take(some, axis=0))
+            return total
+
+        order = np.concatenate([tile for tile, _ in self._tiles])
+        half = every[order].T @ np.vstack(list(on_threads(around, self._tiles)))
+        meat = (half + half.T) / (self.cutoff if self.bartlett else 1.0)
         return meat, meat
 
 
