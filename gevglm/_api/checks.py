@@ -1,7 +1,6 @@
 """The checks of results."""
 
 import textwrap
-from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -106,8 +105,7 @@ class Influence:
     """
 
     def __init__(self, fit: Fit) -> None:
-        found, design = row_influence(fit), fit.about.design
-        names = list(compress(design.names, design.ordinary))
+        found, names = row_influence(fit), fit.about.design.ordinary_names
         index = fit.in_memory("get_influence").source.index
         self.hat_matrix_diag = found.leverage
         self.leverage = pd.Series(found.leverage, index, name="hat_diag")

@@ -1,9 +1,7 @@
 """Fits side by side."""
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,32 +10,33 @@ from .._checks.diagnostics import diagnosis
 from .._common.errors import DataError
 from .._common.findings import merged
 from .._data.source import is_dask
-from .._effects.effects import summary_effects
+from .._effects.effects import Wanted, summary_effects
 from .._fitting import comparison
 from .._fitting.comparison import in_order
 from .._fitting.verdict import judge
 from .._inference.coefficients import coefficients
-from .._inference.fit import Fit
-from .._report.plots.canvas import require_matplotlib
+from .._inference.fit import Fit, Fits
 from .._report.report import Request, comparison_report
 from .._report.tables.column import fit_columns
 from .._report.tables.comparison import side_by_side
 from .._report.tables.fit import findings_table
 from .._report.tables.labels import aligned_names
 from .._report.tables.options import Notes, Options, presented
-from .._report.writers.document import check_suffix
+from .._report.writers.document import Document
 from .._report.writers.summary import Summary
-from .._resampling.validation import Validation
 from .._saving.files import Saveable
 from .checks import Verdict
+from .effects import HasEffects
 from .outputs import Printable
-from .resampling import CrossValidation, Validatable
+from .reports import Reportable, held_out_evidence
 from .results import Results
 from .tables import numbered
 
 
-class Comparison(Printable, Validatable, Saveable):
+class Comparison(Printable, HasEffects, Reportable, Saveable):
     """Fits to the same rows, side by side; from `compare`, or from results of your own.
+
+    Frames of coefficients and of effects have the columns (fit, quantity).
 
     Parameters
     ----------
@@ -64,7 +63,7 @@ class Comparison(Printable, Validatable, Saveable):
     def _fits(self) -> dict[str, Fit]:
         return {name: one._fit for name, one in self.results.items()}
 
-    def _fits_to_validate(self) -> Mapping[str, Fit]:
+    def _fits_to_validate(self) -> Fits:
         return self._fits
 
     def _before_saving(self) -> None:
@@ -161,78 +160,11 @@ class Comparison(Printable, Validatable, Saveable):
             return exog[[]].assign(**columns)
         return pd.DataFrame(columns)
 
-    def _each(self, method: str, *arguments: Any, **keywords: Any) -> pd.DataFrame:
-        return in_order(
-            {
-                name: getattr(one, method)(*arguments, **keywords)
-                for name, one in self.results.items()
-            }
-        )
+    def _effects(self, wanted: Wanted, alpha: float, ratio: bool, **how: Any) -> pd.DataFrame:
+        every = self.results.items()
+        return in_order({name: one._effects(wanted, alpha, ratio, **how) for name, one in every})
 
-    def marginal_effects(self, variables: Any = None, **keywords: Any) -> pd.DataFrame:
-        """Return `Results.marginal_effects` side by side, with columns (fit, quantity)."""
-        return self._each("marginal_effects", variables, **keywords)
-
-    def first_difference(self, changes: Mapping[str, Any], **keywords: Any) -> pd.DataFrame:
-        """Return `Results.first_difference` side by side, with columns (fit, quantity)."""
-        return self._each("first_difference", changes, **keywords)
-
-    def risk_ratio(self, changes: Mapping[str, Any], **keywords: Any) -> pd.DataFrame:
-        """Return `Results.risk_ratio` side by side, with columns (fit, quantity)."""
-        return self._each("risk_ratio", changes, **keywords)
-
-    def report(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        cv: Any = 10,
-        title: str | None = None,
-        labels: Mapping[Any, str] | None = None,
-        groups: Any = None,
-        coords: Any = None,
-        **keywords: Any,
-    ) -> Path:
-        """Write the verdict, the log-odds table, effects, plots, held-out scores and methods.
-
-        Parameters
-        ----------
-        path : str or path
-            Ending in ``.html``, ``.docx`` or ``.tex``.
-        cv : CrossValidation, or as in `cross_validate`, or None
-            The held-out evidence, which may come from `evaluate`; None leaves it out.
-        title : str, optional
-        labels : dict, optional
-            As in `gevglm.table`.
-        groups, coords : optional
-            As in `verdict`. They also make the folds: by `time` if given, else by `coords`, else
-            by `groups`.
-        **keywords
-            Further arguments of `cross_validate`. Here ``average_xi`` is True by default.
-        """
-        check_can_report(path)
-        validation = validation_for_report(self, cv, groups, coords, keywords)
+    def _report(self, cv: Any, request: Request, keywords: Mapping[str, Any]) -> Document:
         return comparison_report(
-            self._fits, validation, Request.of(title, labels, groups, coords)
-        ).save(path)
-
-
-def check_can_report(path: str | os.PathLike[str]) -> None:
-    """Fail now, and not after a long cross-validation."""
-    check_suffix(path)
-    require_matplotlib()
-    if not Path(path).expanduser().parent.is_dir():
-        raise FileNotFoundError(f"There is no folder {str(Path(path).parent)!r} for the report.")
-
-
-def validation_for_report(
-    fits: Validatable, cv: Any, groups: Any, coords: Any, keywords: Mapping[str, Any]
-) -> Validation | None:
-    if cv is not None and not isinstance(cv, CrossValidation):
-        folds = {"groups": groups} if coords is None else {"coords": coords}
-        folds = {} if keywords.get("time") is not None else folds
-        return fits.cross_validate(cv, **{"average_xi": True, **folds, **keywords})._validation
-    if keywords:
-        raise TypeError(f"{', '.join(keywords)} can be given only with folds to make, as cv=10.")
-    if cv is not None and not set(cv.scores.index) <= set(fits._fits_to_validate()):
-        raise ValueError("cv is the cross-validation of other fits.")
-    return None if cv is None else cv._validation
+            self._fits, held_out_evidence(self, cv, request, keywords), request
+        )

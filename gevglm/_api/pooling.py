@@ -1,11 +1,11 @@
 """Fits to multiply imputed data."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
-from .._effects import effects
+from .._effects.effects import Wanted
 from .._report.tables.column import Column
 from .._report.tables.options import Options, presented
 from .._report.tables.pooling import pooled_column, pooled_tables
@@ -13,17 +13,17 @@ from .._report.writers.summary import Summary
 from .._resampling import pooling
 from .._saving.files import Saveable
 from .comparison import Comparison
+from .effects import HasEffects
 from .outputs import Prediction, Printable
 from .results import Results
 
-__all__ = ["Pooled", "pool"]
 
-
-class Pooled(Printable, Saveable):
+class Pooled(Printable, HasEffects, Saveable):
     """Fits to several imputations, pooled by Rubin's rules; from `pool`.
 
     Its frames have the columns of a single fit's, then ``df``, Barnard and Rubin's degrees of
-    freedom, and ``fmi``, the fraction of missing information. `gevglm.table` takes it as a column.
+    freedom, and ``fmi``, the fraction of missing information. Risk ratios are pooled as logarithms.
+    `gevglm.table` takes it as a column.
     """
 
     def __init__(self, pooled: pooling.Pooling) -> None:
@@ -48,51 +48,8 @@ class Pooled(Printable, Saveable):
         """
         return pooling.pooled_coefficients(self._pooling, scale, alpha)
 
-    def marginal_effects(
-        self,
-        variables: str | Sequence[str] | None = None,
-        *,
-        at: Any = None,
-        by: Any = None,
-        contrast: bool = False,
-        random: bool = False,
-        alpha: float = 0.05,
-    ) -> pd.DataFrame:
-        """Return the pooled `Results.marginal_effects`."""
-        wanted = effects.marginal_effects(self._pooling.fits[0], variables)
-        return pooling.pooled_effects(
-            self._pooling, wanted, alpha, at=at, by=by, contrast=contrast, random=random
-        )
-
-    def first_difference(
-        self,
-        changes: Mapping[str, Any],
-        *,
-        at: Any = None,
-        by: Any = None,
-        together: bool = False,
-        contrast: bool = False,
-        random: bool = False,
-        alpha: float = 0.05,
-    ) -> pd.DataFrame:
-        """Return the pooled `Results.first_difference`."""
-        wanted = effects.changes(self._pooling.fits[0], changes, together)
-        return pooling.pooled_effects(
-            self._pooling, wanted, alpha, at=at, by=by, contrast=contrast, random=random
-        )
-
-    def risk_ratio(
-        self,
-        changes: Mapping[str, Any],
-        *,
-        at: Any = None,
-        by: Any = None,
-        together: bool = False,
-        alpha: float = 0.05,
-    ) -> pd.DataFrame:
-        """Return `Results.risk_ratio`, pooled as a logarithm."""
-        wanted = effects.changes(self._pooling.fits[0], changes, together)
-        return pooling.pooled_effects(self._pooling, wanted, alpha, ratio=True, at=at, by=by)
+    def _effects(self, wanted: Wanted, alpha: float, ratio: bool, **how: Any) -> pd.DataFrame:
+        return pooling.pooled_effects(self._pooling, wanted, alpha, ratio, **how)
 
     def predict(
         self,

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from .._inference import profile
@@ -42,8 +43,7 @@ class Profile(Printable, Saveable):
     @property
     def xi(self) -> float:
         """The estimate."""
-        assert self._fit.xi is not None
-        return self._fit.xi
+        return self._fit.estimate.xi
 
     @property
     def flat(self) -> bool:
@@ -70,13 +70,10 @@ class Profile(Printable, Saveable):
     @property
     def params(self) -> pd.DataFrame:
         """The coefficients at each shape of the table, without any bias reduction."""
-        names = self._fit.about.design.names
+        design = self._fit.about.design
         table = profile.profile_table(self._fit).set_index("xi")
-        return (
-            table.reindex(columns=range(len(names)))
-            .set_axis(names, axis=1)
-            .loc[:, self._fit.about.design.ordinary]
-        )
+        ordinary = table.reindex(columns=np.flatnonzero(design.ordinary))
+        return ordinary.set_axis(design.ordinary_names, axis=1)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Return the table, the interval and what they mean."""

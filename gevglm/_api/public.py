@@ -10,6 +10,7 @@ from .._inference.hypotheses import HypothesisTest
 from .._links.adapter import GEVLink
 from .._links.fy_loss import FenchelYoungLoss
 from .._report.writers.summary import Summary
+from .._report.writers.text import Latex
 from .._resampling.held_out import Threshold
 from .._saving.files import _restore, load
 from .checks import Diagnosis, Influence, Verdict
@@ -22,4 +23,4 @@ from .profile import Profile
 from .resampling import Bootstrap, CrossValidation
 from .results import Results
 from .selection import Selection, select
-from .tables import Latex, TableResults, table
+from .tables import TableResults, table

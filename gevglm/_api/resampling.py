@@ -1,7 +1,5 @@
 """The results of a bootstrap and of a cross-validation."""
 
-from collections.abc import Mapping
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,7 +7,7 @@ import pandas as pd
 
 from .._common.alerts import warn
 from .._formula.design import Design
-from .._inference.fit import Fit
+from .._inference.fit import Fit, Fits
 from .._report.tables.options import presented
 from .._report.tables.resampling import bootstrap_table, validation_tables
 from .._report.writers.summary import Summary
@@ -34,9 +32,9 @@ class Bootstrap(Printable, Saveable):
     def __init__(self, draws: Draws, fit: Fit) -> None:
         design = fit.about.design
         self._draws, self._label, self._designs = draws, fit.label, (design,)
-        self._names = list(compress(design.names, design.ordinary))
+        self._names = design.ordinary_names
         coefficients = fit.estimate.coefficients[design.ordinary]
-        self._estimates = np.r_[coefficients, np.nan if fit.xi is None else fit.xi]
+        self._estimates = np.r_[coefficients, fit.estimate.xi]
         self._shape_estimated = fit.shape_estimated
 
     @property
@@ -153,7 +151,7 @@ class CrossValidation(Printable, Saveable):
 class Validatable:
     """Has fits that can be cross-validated together."""
 
-    def _fits_to_validate(self) -> Mapping[str, Fit]:
+    def _fits_to_validate(self) -> Fits:
         raise NotImplementedError
 
     def cross_validate(

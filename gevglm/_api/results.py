@@ -13,13 +13,15 @@ from .._common.alerts import warn
 from .._common.arguments import checked_seed, flag, one_of
 from .._common.arrays import Array
 from .._effects import effects, prediction
+from .._effects.effects import Wanted
 from .._effects.residuals import classified, residuals
+from .._effects.uncertainty import with_intervals
 from .._fitting.comparison import logit_twin
 from .._fitting.steps import with_covariance
 from .._inference import criteria, hypotheses, nested, terms, wald
 from .._inference.coefficients import coefficients, profile_interval
 from .._inference.covariances.choice import choose_covariance
-from .._inference.fit import Fit
+from .._inference.fit import Fit, Fits
 from .._inference.hypotheses import HypothesisTest
 from .._links.adapter import as_link
 from .._report.tables.column import Column, fit_column
@@ -32,6 +34,7 @@ from .._resampling.held_out import Threshold
 from .._saving.files import File, Saveable, load
 from .._saving.rows import without_rows
 from .checks import Diagnosis, Influence
+from .effects import HasEffects
 from .outputs import Margins, Prediction
 from .profile import Profile
 from .resampling import Bootstrap, Validatable
@@ -42,7 +45,7 @@ def _likelihood(name: str, doc: str) -> Any:
     return property(lambda self: criteria.likelihood_statistic(self._fit, name), doc=doc)
 
 
-class Results(Validatable, Saveable, ResultsWrapper):
+class Results(HasEffects, Validatable, Saveable, ResultsWrapper):
     """A fitted `FenchelYoung` or `MaximumLikelihood` model.
 
     Names follow statsmodels. Coefficients, standard errors and Wald tests are given ξ; effects,
@@ -91,7 +94,7 @@ class Results(Validatable, Saveable, ResultsWrapper):
 
     @property
     def _names(self) -> list[str]:
-        return wald.ordinary_names(self._fit)
+        return self._fit.about.design.ordinary_names
 
     @property
     def params(self) -> Any:
@@ -514,108 +517,9 @@ class Results(Validatable, Saveable, ResultsWrapper):
         """Count the outcomes (rows: 0, 1) by whether their probability exceeds `threshold`."""
         return classified(self._fit, threshold)
 
-    def marginal_effects(
-        self,
-        variables: str | Sequence[str] | None = None,
-        *,
-        at: Any = None,
-        by: Any = None,
-        contrast: bool = False,
-        random: bool = False,
-        alpha: float = 0.05,
-    ) -> pd.DataFrame:
-        """Return the average effect of each variable on the probability of an event.
-
-        A variable moves in all its terms at once. A number gets a slope, an indicator the
-        change from 0 to 1, and a factor the change from its reference to each other level. A
-        number in which the risk jumps, as with ``I(x > 3)``, gets the change from its least to
-        its greatest value. Averages honour the weights; standard errors use the fit's
-        covariance, allow for an estimated ξ, and take the covariates as fixed. If each cluster has
-        its own effect, they also hold the variation between the clusters' averages.
-
-        Parameters
-        ----------
-        variables : str or list of str, optional
-            Columns of the data; by default all in the formula.
-        at : dict, "mean" or "median", optional
-            Values to give variables in every row, as in ``{"x": [0, 1], "z": "mean"}``; a list
-            gives a result for each value. "mean" or "median" alone sets every variable so. For a
-            factor either means its commonest level; alone, they average over levels that tie.
-            They are taken within each group of `by`, and without rows that separation has
-            settled. The result prints the values used, and holds them in ``attrs["at"]``.
-        by : column or columns, optional
-            Average within each group.
-        contrast : bool
-            Give second differences: the effect in each group of `by`, or at each value of a list
-            in `at`, less that in the first. With several, the last one named is compared.
-        random : bool
-            By default risks are averaged over the distribution of any random effects, as by
-            ``predict(random=False)``. True gives each row its group's fitted effect; these are
-            shrunk, so with few events a group they understate the risk.
-        alpha : float
-
-        Returns
-        -------
-        pandas.DataFrame
-            Columns ``estimate``, ``std_err``, ``pvalue``, ``lower`` and ``upper``.
-        """
-        wanted = effects.marginal_effects(self._fit, variables)
-        return effects.explained(
-            effects.effects_table(
-                self._fit, wanted, at, by, alpha, contrast=contrast, random=random
-            )
-        )
-
-    def first_difference(
-        self,
-        changes: Mapping[str, Any],
-        *,
-        at: Any = None,
-        by: Any = None,
-        contrast: bool = False,
-        random: bool = False,
-        together: bool = False,
-        alpha: float = 0.05,
-    ) -> pd.DataFrame:
-        """Return the change in the average probability as a variable moves between two values.
-
-        Parameters
-        ----------
-        changes : dict
-            ``{"x": (from, to)}``. Each variable gets its own row, unless `together` is set.
-        at, by, contrast, random, alpha
-            As in `marginal_effects`, whose columns the result has.
-        together : bool
-            Make all the changes at once.
-        """
-        wanted = effects.changes(self._fit, changes, together)
-        return effects.explained(
-            effects.effects_table(
-                self._fit, wanted, at, by, alpha, contrast=contrast, random=random
-            )
-        )
-
-    def risk_ratio(
-        self,
-        changes: Mapping[str, Any],
-        *,
-        at: Any = None,
-        by: Any = None,
-        contrast: bool = False,
-        random: bool = False,
-        together: bool = False,
-        alpha: float = 0.05,
-    ) -> pd.DataFrame:
-        """Return the ratio of the two average probabilities that `first_difference` subtracts.
-
-        The interval, and the p-value for a ratio of 1, come from the log scale.
-        """
-        wanted = effects.changes(self._fit, changes, together)
-        return effects.explained(
-            effects.effects_table(
-                self._fit, wanted, at, by, alpha, ratio=True, contrast=contrast, random=random
-            )
-        )
+    def _effects(self, wanted: Wanted, alpha: float, ratio: bool, **how: Any) -> pd.DataFrame:
+        found = effects.effect_estimates(self._fit, wanted(self._fit), ratio=ratio, **how)
+        return effects.explained(with_intervals(found, alpha, ratio))
 
     def response_curve(
         self,
@@ -727,7 +631,7 @@ class Results(Validatable, Saveable, ResultsWrapper):
         """
         return Bootstrap(bootstrap(self._fit, draws, groups, seed, n_jobs, progress), self._fit)
 
-    def _fits_to_validate(self) -> Mapping[str, Fit]:
+    def _fits_to_validate(self) -> Fits:
         fit = self._fit
         twin = fit if fit.is_logit or fit.sample is None else logit_twin(fit)
         return {twin.label: twin, fit.label: fit}

@@ -1,36 +1,42 @@
 """Model selection."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from .._data.weights import Extras
-from .._effects import effects
+from .._effects.effects import Wanted
 from .._fitting.options import FitOptions
-from .._inference.fit import Fit
+from .._inference.fit import Fits
 from .._report.report import Request, selection_report
 from .._report.tables.options import presented
 from .._report.tables.resampling import selection_table
+from .._report.writers.document import Document
 from .._report.writers.summary import Summary
 from .._resampling import averaging, selection
 from .._resampling.candidates import read_models
 from .._resampling.folds import Scheme
 from .._resampling.selection import Ranking
 from .._saving.files import Saveable
-from .comparison import check_can_report, validation_for_report
+from .effects import HasEffects
 from .model_base import caller_namespace
 from .models import results_of
 from .outputs import Prediction, Printable
+from .reports import Reportable, held_out_evidence
 from .resampling import CrossValidation, Validatable
 from .results import Results
 
 
-class Selection(Printable, Validatable, Saveable):
+class Selection(Printable, HasEffects, Reportable, Saveable):
     """Candidate models, ranked; from `select`.
+
+    Effects are averaged over the candidates by their weights, and risk ratios as logarithms. A
+    candidate without the variable counts with no effect. Standard errors include the variation
+    between the candidates.
+
+    A report cross-validates the five best candidates, and the best logit and GEV among the rest.
+    By default, that of a selection by a cross-validated score shows the selection's own folds.
 
     Attributes
     ----------
@@ -45,7 +51,7 @@ class Selection(Printable, Validatable, Saveable):
     def __repr__(self) -> str:
         return f"<gevglm.Selection of {len(self.table)} candidates by {self._ranking.criterion}>"
 
-    def _fits_to_validate(self) -> Mapping[str, Fit]:
+    def _fits_to_validate(self) -> Fits:
         return self._ranking.fits
 
     @property
@@ -98,42 +104,8 @@ class Selection(Printable, Validatable, Saveable):
             )
         )
 
-    def marginal_effects(
-        self,
-        variables: str | Sequence[str] | None = None,
-        *,
-        at: Any = None,
-        by: Any = None,
-        contrast: bool = False,
-        random: bool = False,
-        alpha: float = 0.05,
-    ) -> pd.DataFrame:
-        """Return `Results.marginal_effects`, averaged over the candidates by their weights.
-
-        A candidate without the variable counts with an effect of 0. Standard errors include the
-        variation between the candidates.
-        """
-        wanted = partial(effects.marginal_effects, variables=variables)
-        return averaging.averaged_effects(
-            self._ranking, wanted, alpha, at=at, by=by, contrast=contrast, random=random
-        )
-
-    def first_difference(
-        self,
-        changes: Mapping[str, Any],
-        *,
-        at: Any = None,
-        by: Any = None,
-        together: bool = False,
-        contrast: bool = False,
-        random: bool = False,
-        alpha: float = 0.05,
-    ) -> pd.DataFrame:
-        """Return `Results.first_difference`, averaged as in `marginal_effects`."""
-        wanted = partial(effects.changes, given=changes, together=together)
-        return averaging.averaged_effects(
-            self._ranking, wanted, alpha, at=at, by=by, contrast=contrast, random=random
-        )
+    def _effects(self, wanted: Wanted, alpha: float, ratio: bool, **how: Any) -> pd.DataFrame:
+        return averaging.averaged_effects(self._ranking, wanted, alpha, ratio, **how)
 
     def summary(self, top: int | None = 20, **options: Any) -> Summary:
         """Return the ranking of the best `top` candidates, or of all if None.
@@ -143,37 +115,19 @@ class Selection(Printable, Validatable, Saveable):
         designs = [fit.about.design for fit in self._ranking.fits.values()]
         return presented([selection_table(self._ranking, top)], designs, **options)
 
-    def report(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        cv: Any = 10,
-        title: str | None = None,
-        labels: Mapping[Any, str] | None = None,
-        groups: Any = None,
-        coords: Any = None,
-        **keywords: Any,
-    ) -> Path:
-        """Write a report, as `Comparison.report` does.
-
-        Given folds, it cross-validates the five best candidates and the best logit and GEV
-        among the rest. By default, a selection by a cross-validated score reports its own folds.
-        """
-        check_can_report(path)
-        ranking = self._ranking
-        if ranking.validation is not None and not (Scheme(cv, groups, coords).given or keywords):
+    def _report(self, cv: Any, request: Request, keywords: Mapping[str, Any]) -> Document:
+        ranking, scheme = self._ranking, Scheme(cv, request.groups, request.coords)
+        if ranking.validation is not None and not (scheme.given or keywords):
             cv = CrossValidation(ranking.validation)
         leaders = self if isinstance(cv, CrossValidation) else _Leaders(ranking)
-        validation = validation_for_report(leaders, cv, groups, coords, keywords)
-        request = Request.of(title, labels, groups, coords)
-        return selection_report(ranking, validation, request).save(path)
+        return selection_report(ranking, held_out_evidence(leaders, cv, request, keywords), request)
 
 
 class _Leaders(Validatable):
     def __init__(self, ranking: Ranking) -> None:
         self._ranking = ranking
 
-    def _fits_to_validate(self) -> Mapping[str, Fit]:
+    def _fits_to_validate(self) -> Fits:
         return selection.leaders(self._ranking)
 
 

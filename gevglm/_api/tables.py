@@ -11,9 +11,6 @@ from .._inference.coefficients import coefficients
 from .._report.tables.comparison import side_by_side
 from .._report.tables.options import Notes, Options
 from .._report.writers.summary import Summary
-from .._report.writers.text import Latex
-
-__all__ = ["Latex", "TableResults", "table"]
 
 
 def numbered(results: Any) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def check(fit: Fit) -> tuple[Finding, ...]:
         *fitted_terms.zero_spreads(fit),
         *fitted_terms.doubtful_spreads(fit),
         *fitted_terms.panel_length(fit),
-        *fitted_terms.shape_among_levels(fit),
+        *fitted_terms.events_among_levels(fit),
         *dispersion.overdispersion(fit),
         *inputs.suspicious_inputs(fit),
         *standard_errors.covariance(fit),

@@ -78,7 +78,7 @@ def panel_length(fit: Fit) -> Iterator[Finding]:
     """Each level's effect is estimated from its own few rows, and that noise inflates slopes."""
     if (groups := fit.estimate.layout.absorbed) is None:
         return
-    length = fit.problem.rows.totals.count / np.count_nonzero(groups.weights(1.0) == 0)
+    length = fit.problem.rows.totals.count / groups.free_levels
     gev = fit.shape_estimated or shape_of(fit.distribution) not in (None, (0, True))
     reduced = fit.settings.bias_reduction
     if length >= _SHORT[gev, reduced]:
@@ -119,20 +119,21 @@ SHORT_BESIDE_LEVELS = Kind(
 )
 
 
-def shape_among_levels(fit: Fit) -> Iterator[Finding]:
+def events_among_levels(fit: Fit) -> Iterator[Finding]:
     """A level's effect can move the end of the support to suit its few events."""
+    if fit.free_shape:
+        kind = SHAPE_TOO_HIGH if fit.settings.likelihood else SHAPE_TOO_LOW
+    elif fit.settings.likelihood and np.isfinite(fit.distribution.support[0]):
+        kind = SHORT_BESIDE_LEVELS
+    else:
+        return
     groups = fit.estimate.layout.absorbed
-    absorbed_levels = 0 if groups is None else int(np.count_nonzero(groups.weights(1.0) == 0))
     dummies = max((len(f.levels or ()) for f in fit.about.design.factors.values()), default=0)
-    levels = absorbed_levels + dummies * (not fit.estimate.ridge)
-    bounded = fit.settings.likelihood and np.isfinite(fit.distribution.support[0])
-    if (fit.free_shape or bounded) and levels >= _MANY_LEVELS:
-        totals = fit.problem.rows.totals
-        events = min(totals.event_count, totals.count - totals.event_count) / levels
+    levels = (groups.free_levels if groups else 0) + dummies * (not fit.estimate.ridge)
+    if levels >= _MANY_LEVELS:
+        events = float(fit.problem.rows.totals.rarer / levels)
         if events < _FEW_EVENTS_A_LEVEL:
-            kind = SHAPE_TOO_HIGH if fit.settings.likelihood else SHAPE_TOO_LOW
-            kind = kind if fit.free_shape else SHORT_BESIDE_LEVELS
-            yield kind(events=round(float(events), 1), levels=levels)
+            yield kind(events=round(events, 1), levels=levels)
 
 
 DROPPED_LEVELS = Kind(

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .._common.findings import Finding, Kind
-from .._common.words import p_value
+from .._common.words import p_equals
 from .._data.sample import MemorySample
 from .._inference.covariances.nearby import Neighbours
 from .._inference.criteria import pearson_dispersion
@@ -15,12 +15,12 @@ from .._inference.fit import Fit
 from .._solver.blocks import Block
 from .score_tests import (
     Residuals,
+    bounded_rows,
     curve_columns,
     gathered,
     group_test,
     pattern_test,
     surface_columns,
-    thinned,
 )
 from .structure import Structure, known_structure
 from .terms import Change, curve_term, group_term, spelt, surface_term
@@ -86,7 +86,7 @@ def term_tests(fit: Fit, structure: Structure) -> list[TermTest]:
 
     modelled = [one.variables for one in design.groupings if one.slope is None]
     groups = {name: codes for name, codes in structure.groups.items() if (name,) not in modelled}
-    some = thinned(block)
+    some = bounded_rows(block)
     residuals = residuals_of(some)
     tests, of_groups, effects = [], [], []
     if groups:
@@ -132,11 +132,6 @@ def _remedy(fit: Fit, structure: Structure, test: TermTest) -> str:
         return f"Make the model from a formula, with {change.term}."
     refused = fit.settings.bias_reduction and (test.lack == "groups" or not design.groupings)
     return f"{change}{' Then leave out bias_reduction.' * refused}"
-
-
-def p_equals(pvalue: float) -> str:
-    text = p_value(pvalue)
-    return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
 
 
 def missing_terms(fit: Fit, groups: Any = None, coords: Any = None) -> Iterator[Finding]:

@@ -15,7 +15,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .._common.arrays import Array, gram, group_sums, quadratic_forms, scale_rows, unit_diagonal
+from .._common.arrays import (
+    Array,
+    gram,
+    group_sums,
+    pseudo_inverse,
+    quadratic_forms,
+    scale_rows,
+)
 from .._inference.fit import Fit
 from .._links.exposure import exposed
 from .._solver.blocks import Block, MemoryRows
@@ -117,8 +124,7 @@ class Residuals:
         """The fitted columns times the inverse of their information."""
         x, levels = self.fitted
         information = gram(x, self.block.counted(self.slope)) + gram(levels, self.prior[0])
-        scaled, scale = unit_diagonal(information)
-        bread = np.linalg.pinv(scaled, 1e-10, hermitian=True) / np.outer(scale, scale)
+        bread = pseudo_inverse(information, 1e-10)
         return Columns(x @ bread, levels @ bread)
 
     def score(self, columns: Columns) -> Array:
@@ -140,15 +146,12 @@ def gathered(problem: Problem) -> Block:
     return problem.rows.gathered()
 
 
-def thinned(block: Block) -> Block:
+def bounded_rows(block: Block) -> Block:
     """Keep a bounded number of rows of each outcome, weighted to stand for the rest."""
-    outcome = block.y.astype(int)
-    share = np.minimum(_ROWS_OF_AN_OUTCOME / np.bincount(outcome), 1.0)
+    share = np.minimum(_ROWS_OF_AN_OUTCOME / np.bincount(block.y.astype(int)), 1.0)
     if block.count is not None or block.codes is not None or share.min() > 0.5:
         return block
-    drawn = np.random.default_rng(0).random(len(outcome)) < share[outcome]
-    kept = block.take(np.flatnonzero(drawn))
-    return kept.replace(importance=kept.weighted(1 / share[kept.y.astype(int)]))
+    return block.thinned(share, seed=0)
 
 
 def pair_cumulants(v: Array, v2: Array, v3: Array, k: Array, k2: Array) -> tuple[Array, Array]:

@@ -47,7 +47,11 @@ def convergence(fit: Fit) -> Iterator[Finding]:
     yield CONVERGED() if solution.converged else NOT_CONVERGED()
     if rivals:
         yield SEVERAL_MAXIMA(best=-float(solution.value), others=[f"{-v:.4f}" for v in rivals])
-    if fit.settings.likelihood and fit.estimate.layout.absorbed is not None and (fit.xi or 0) < -1:
+    if (
+        fit.settings.likelihood
+        and fit.estimate.layout.absorbed is not None
+        and fit.estimate.xi < -1
+    ):
         yield UNSEARCHED()
 
 
@@ -138,7 +142,7 @@ def inflated_events(fit: Fit) -> Iterator[Finding]:
     estimate = fit.estimate
 
     def sums(part: Part, variables: Columns) -> Sums:
-        weight = np.ones(len(part.y)) if part.weight is None else part.weight
+        weight = part.weights
         return float(weight @ estimate.probability(part)), float(weight @ part.y), weight.sum()
 
     fitted, observed, total = fit.data().sum(sums)
@@ -207,12 +211,11 @@ FEW_EVENTS_FOR_DUMMIES = replace(FEW_EVENTS, advice=f"Below 10, estimates are bi
 
 
 def events_per_parameter(fit: Fit) -> Iterator[Finding]:
-    rarer = min(fit.about.events, fit.about.count - fit.about.events)
     layout, terms = fit.estimate.layout, fit.estimate.solution.terms
     # Penalised columns count by what the penalty leaves of them. Groups have their own findings.
     bends = 0.0 if terms is None else terms.edf[: len(layout.smooths)].sum()
     parameters = layout.width - sum(map(len, layout.smooths)) + bends + fit.shape_estimated
-    ratio = float(rarer / max(parameters, 1))
+    ratio = float(fit.about.rarer / max(parameters, 1))
     reducible = layout.groups is None and (fit.is_logit or not fit.about.sampling_weights)
     enough = ratio >= _EVENTS_PER_PARAMETER or fit.settings.bias_reduction
     factor = many_levelled(fit)

@@ -11,12 +11,11 @@ from .._common.arrays import Array
 from .._common.errors import DataError
 from .._common.words import listing
 from .._data.sample import MemorySample
+from .._data.source import KeyColumns
 from .._formula.columns import codes_of, numbers
 from .._inference.covariances.clusters import Clusters
 from .._inference.covariances.nearby import Neighbours
 from .._inference.fit import Fit
-
-Keys = list[tuple[str, pd.Series]]
 
 _NORTH = re.compile(r"(.*[\W_])?(y|north(ing)?|(decimal)?lat(itude)?)([\W_].*)?", re.IGNORECASE)
 _DEGREES = (("lon", "long", "lng", "longitude"), ("lat", "latitude"))
@@ -47,7 +46,7 @@ def _numbers(sample: MemorySample) -> dict[str, Array]:
     return found
 
 
-def _of_covariance(fit: Fit, sample: MemorySample, role: str) -> Keys:
+def _of_covariance(fit: Fit, sample: MemorySample, role: str) -> KeyColumns:
     if names := fit.choice.keywords.get(role):
         return sample.keys(names, role)
     # Values that were passed without names live on only in the dependence.
@@ -69,7 +68,7 @@ def _coords_of_formula(sample: MemorySample) -> list[str]:
     return surfaces[0] if surfaces else named * (len(named) == 2)
 
 
-def _named_apart(keys: Keys, sample: MemorySample) -> dict[str, pd.Series]:
+def _named_apart(keys: KeyColumns, sample: MemorySample) -> dict[str, pd.Series]:
     """Give values that are no column of the data a name that no column has."""
     found: dict[str, pd.Series] = {}
     for name, values in keys:

@@ -13,9 +13,8 @@ from .._data.sample import MemorySample
 from .._formula import syntax
 from .._formula.design import Design, Term
 from .._formula.formula import Formula
+from .._formula.smooths import DEFAULT_K
 from .._formula.summaries import Grid
-
-_DEFAULT_K = {1: 10, 2: 30}
 
 
 class Change(NamedTuple):
@@ -55,7 +54,7 @@ def _redundant(design: Design, names: set[str]) -> tuple[Term, ...]:
 
 def _smooth(arguments: Iterable[str], k: int, replaces: tuple[Term, ...]) -> Change:
     arguments = list(arguments)
-    size = [f"k={k}"] * (k != _DEFAULT_K[len(arguments)])
+    size = [f"k={k}"] * (k != DEFAULT_K[len(arguments)])
     return Change(f"s({', '.join(arguments + size)})", replaces)
 
 
@@ -70,7 +69,7 @@ def curve_term(sample: MemorySample, name: str) -> Change:
         if steps.min() >= 0 or steps.max() <= 0:
             argument, values = redundant[0].name, column
     return _smooth(
-        [argument], min(max(_DEFAULT_K[1], 2 * width), distinct_points(values)), redundant
+        [argument], min(max(DEFAULT_K[1], 2 * width), distinct_points(values)), redundant
     )
 
 
@@ -80,7 +79,7 @@ def group_term(name: str) -> Change:
 
 def surface_term(design: Design, coords: Mapping[str, Array]) -> Change:
     present = [smooth.k for smooth in design.smooths if set(smooth.variables) == set(coords)]
-    k = min(2 * max(present) if present else _DEFAULT_K[2], distinct_points(*coords.values()))
+    k = min(2 * max(present) if present else DEFAULT_K[2], distinct_points(*coords.values()))
     return _smooth(map(spelt, coords), k, _redundant(design, set(coords)))
 
 

@@ -26,15 +26,14 @@ def gram(x: Any, weight: Array | None = None) -> Array:
     if x.size < _SMALL:
         return (x * weight[:, None]).T @ x
     # Scaled rows stay in the cache if they are few. Unlike @, np.dot lets other threads run.
-    step = max(_SMALL // 2 // x.shape[1], 2048)
-    runs = [slice(start, start + step) for start in range(0, len(x), step)]
+    parts = runs(len(x), max(_SMALL // 2 // x.shape[1], 2048))
     if x.flags.c_contiguous and x.shape[1] <= _NARROW:
-        return np.sum([np.dot(scale_rows(x[run], weight[run]).T, x[run]) for run in runs], axis=0)
+        return np.sum([np.dot(scale_rows(x[run], weight[run]).T, x[run]) for run in parts], axis=0)
     # A matrix times itself takes half the work.
     negative, roots = np.flatnonzero(weight < 0), np.sqrt(np.abs(weight))
     scaled = scale_rows(x[negative], roots[negative])
     total = -2 * np.dot(scaled.T, scaled)
-    for run in runs:
+    for run in parts:
         scaled = scale_rows(x[run], roots[run])
         total += np.dot(scaled.T, scaled)
     return total
@@ -55,6 +54,15 @@ def column_range(x: Any) -> Array:
         folded = x.reshape(-1, 64 * width)
         x = np.vstack([folded.min(axis=0), folded.max(axis=0)]).reshape(-1, width)
     return np.array([x.min(axis=0, initial=np.inf), x.max(axis=0, initial=-np.inf)])
+
+
+def ones_unless(weights: Array | None, rows: int) -> Array:
+    return np.ones(rows) if weights is None else weights
+
+
+def runs(rows: int, step: int) -> list[slice]:
+    """Cut the rows into consecutive slices of at most `step`."""
+    return [slice(start, start + step) for start in range(0, rows, step)]
 
 
 def triangle(x: Array) -> Array:
@@ -89,6 +97,12 @@ def inverse(matrix: Array) -> Array:
     return half + np.tril(half, -1).T
 
 
+def pseudo_inverse(matrix: Array, tolerance: float) -> Array:
+    """Invert a symmetric matrix in the directions that matter, whatever its columns' units."""
+    scaled, scale = unit_diagonal(matrix)
+    return np.linalg.pinv(scaled, tolerance, hermitian=True) / np.outer(scale, scale)
+
+
 def square_root(matrix: Array) -> Array:
     """Return R with R'R = M. Unlike Cholesky's, it survives rounding in a nearly singular M."""
     scaled, scale = unit_diagonal(matrix)
@@ -106,8 +120,8 @@ def quadratic_forms(x: Any, matrix: Array) -> Array:
 def group_sums(values: Any, codes: Array, groups: int, weight: Array | None = None) -> Any:
     """Add up the weighted rows of each group."""
     rows = len(codes)
-    weight = np.ones(rows) if weight is None else weight
-    return sparse.csc_matrix((weight, codes, np.arange(rows + 1)), (groups, rows)) @ values
+    entries = ones_unless(weight, rows), codes, np.arange(rows + 1)
+    return sparse.csc_matrix(entries, (groups, rows)) @ values
 
 
 def combined_codes(columns: Array) -> Array:

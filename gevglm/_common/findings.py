@@ -1,13 +1,14 @@
 """Things that a user should know about their data or their fit, held as data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from string import Formatter
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from .words import listing, plural, shown
 
 Level = Literal["warning", "note", "ok"]
+Said = TypeVar("Said")
 
 
 class _Writer(Formatter):
@@ -72,13 +73,18 @@ class Finding:
         return f"{self.message} {self.advice}".strip()
 
 
+def holders(by_fit: Iterable[tuple[str, Iterable[Said]]]) -> dict[Said, list[str]]:
+    """Turn what is said of each fit into the fits of which each thing is said."""
+    found: dict[Said, dict[str, None]] = {}
+    for name, said in by_fit:
+        for each in said:
+            found.setdefault(each, {})[name] = None
+    return {each: list(names) for each, names in found.items()}
+
+
 def merged(by_fit: Mapping[str, Sequence[Finding]]) -> list[Finding]:
     """Say each finding once, naming its fits unless it holds for all."""
-    holders: dict[Finding, list[str]] = {}
-    for name, findings in by_fit.items():
-        for finding in dict.fromkeys(findings):
-            holders.setdefault(finding, []).append(name)
     return [
         finding if len(names) == len(by_fit) else replace(finding, fits=tuple(names))
-        for finding, names in holders.items()
+        for finding, names in holders(by_fit.items()).items()
     ]

@@ -34,6 +34,12 @@ def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{abs(p):.3f}"
 
 
+def p_equals(p: float) -> str:
+    """Write "p = 0.021" or "p < 0.001", and nothing for NaN."""
+    text = p_value(p)
+    return text and (f"p < {text[1:]}" if "<" in text else f"p = {text}")
+
+
 def count(n: float) -> str:
     """Format a count, which weights can make fractional, with thousands separators."""
     if not math.isfinite(n):

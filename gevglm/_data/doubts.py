@@ -11,7 +11,7 @@ from .._formula import syntax
 from .._formula.columns import label_findings, looks_numeric, type_findings
 from .._formula.design import Design, Factor
 from .._formula.formula import Formula, SmoothTerm
-from .._formula.smooths import shape_of
+from .._formula.smooths import basis_size
 from .._formula.transforms import Tensor
 from .survey import Seen, Survey
 
@@ -133,7 +133,7 @@ def _about_smooth(smooth: SmoothTerm, formula: Formula, design: Design) -> Itera
     spans = np.ptp(state["knots"], axis=0)
     if spans.max() > _LOPSIDED * spans.min():
         yield UNEQUAL_AXES(label=label, ratio=float(spans.max() / spans.min()))
-    cyclic = shape_of(state)[1] == basis.width
+    cyclic = basis_size(state)[1] == basis.width
     if cyclic and "period" not in syntax.keywords(smooth.code):
         low = float(state["low"][0])
         yield NO_PERIOD(label=label, low=low, high=low + state["span"])

@@ -13,7 +13,7 @@ from .._formula.columns import has_levels, looks_numeric, not_numbers
 from .._formula.design import Coding, Design, Factor, Grouping, Smooth, Term, code_terms
 from .._formula.formula import Formula, GroupTerm, SmoothTerm
 from .._formula.limits import MAX_COLUMNS
-from .._formula.smooths import shape_of
+from .._formula.smooths import basis_size
 from .survey import Seen, Survey
 
 
@@ -102,7 +102,7 @@ def _smooth(
             f"In {smooth.label}, by={smooth.by} holds numbers. For a curve at each of its "
             f"values, write by=C({smooth.by})."
         )
-    k, bent = shape_of(basis.expression.learnt["s 0"])
+    k, bent = basis_size(basis.expression.learnt["s 0"])
     pieces, curves = [], []
     for place, level in enumerate(by.levels or () if by else [None]):
         # A common line makes one level's line redundant; an interaction, every level's.
@@ -125,10 +125,8 @@ def _smooth(
 def group_levels(group: GroupTerm, found: Survey, dtypes: Any) -> pd.Index:
     """Return a grouping's levels, or refuse it if its effects cannot be told from anything."""
     whole = [dtypes[name].kind in "iu" for name in group.variables]
-    levels, name = (
-        found.keys[group.variables].levels(group.variables, whole),
-        ":".join(group.variables),
-    )
+    levels = found.keys[group.variables].levels(group.variables, whole)
+    name = ":".join(group.variables)
     if len(levels) == 1:
         raise DataError(
             f"In {group.text}, {name} has only the level {shown(levels[0])} in the rows used, and "

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._common.arrays import Array, column_range
+from .._common.arrays import Array, column_range, runs
 from .._common.errors import DataError
 from .._common.findings import Finding, Kind
 from .._common.words import listing, plural, shown
@@ -179,8 +179,7 @@ def new_rows_in_parts(
     given = {"offset": offset, "exposure": exposure}
     conditions = [_condition(about, source, role, values) for role, values in given.items()]
     step = max(2048, numbers_at_once // len(design.names))
-    for start in range(0, len(source) or 1, step):
-        some = slice(start, start + step)
+    for some in runs(len(source) or 1, step):
         own = source.taking(None if step >= len(source) else np.arange(*some.indices(len(source))))
         if x is None:
             rows = _from_variables(design, own, random)

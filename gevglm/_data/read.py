@@ -73,7 +73,7 @@ def with_formula(
     part, source, old = sample.part, sample.source, sample.about.design
     kept = np.arange(len(source)) if source.kept is None else source.kept
     # Rows without this response are dropped, and yet a lag still sees them.
-    count = 1.0 if part.count is None else part.count
+    count = part.counts
     added = {**(columns or {}), "_events": count * part.y, "_others": count * (1 - part.y)}
     every, frame = pd.RangeIndex(len(source.frame)), source.frame.copy(deep=False)
     for name, values in added.items():

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._common.arrays import Array, column_range
+from .._common.arrays import Array, column_range, ones_unless
 from .._common.errors import DataError
 from .._common.findings import Finding, Kind
 from .._common.words import named_rows, shown
@@ -20,7 +20,7 @@ from .._formula.expression import Columns, Expression
 from .._solver.blocks import Block, MemoryRows, Rows, Sums
 from .keys import key_column
 from .response import Response
-from .source import Source
+from .source import KeyColumns, Source
 from .weights import product
 
 REFERENCE_MOVED = Kind(
@@ -90,6 +90,14 @@ class Part:
             factor = self.outcome_factors[0] * (1 - self.y) + self.outcome_factors[1] * self.y
         return product(self.count, self.importance, factor)
 
+    @property
+    def weights(self) -> Array:
+        return ones_unless(self.weight, len(self.y))
+
+    @property
+    def counts(self) -> Array:
+        return ones_unless(self.count, len(self.y))
+
 
 @dataclass(frozen=True)
 class About:
@@ -115,6 +123,11 @@ class About:
     left: tuple[Expression, ...] = ()
     #: Rows times their frequencies, without their trials.
     units: float | None = None
+
+    @property
+    def rarer(self) -> float:
+        """The observations that have the rarer outcome."""
+        return min(self.events, self.count - self.events)
 
     @property
     def sampling_weights(self) -> bool:
@@ -156,13 +169,13 @@ class Sample(ABC):
         """Add up `function` over parts of the sample, each with its raw variables."""
 
     @abstractmethod
-    def keys(self, given: Any, role: str) -> list[tuple[str, pd.Series]]:
+    def keys(self, given: Any, role: str) -> KeyColumns:
         """Return named columns that say how rows depend on each other, with none missing.
 
         They have an entry for each row or, where rows are not at hand, each distinct key.
         """
 
-    def cells(self, keys: list[tuple[str, pd.Series]], codes: Array) -> Cells:
+    def cells(self, keys: KeyColumns, codes: Array) -> Cells:
         return Cells(codes)
 
     @abstractmethod
@@ -198,9 +211,8 @@ class Sample(ABC):
         def outcomes(part: Part, variables: Columns) -> Sums:
             tables = []
             for factor in (design.factors[code] for code in references):
-                places = factor.encode(factor.expression.evaluate(variables))
-                count = 1.0 if part.count is None else part.count
-                shares = part.y * count, (1 - part.y) * count
+                places = factor.on(variables)
+                shares = part.y * part.counts, (1 - part.y) * part.counts
                 tables.append(np.array([np.bincount(places, s, factor.size) for s in shares]))
             return tuple(tables)
 
@@ -228,8 +240,7 @@ def variable_ranges(design: Design, columns: Columns) -> dict[str, tuple[float, 
 
 def row_digest(index: pd.Index, part: Part) -> int:
     """Hash rows so that the sum over parts does not depend on their order."""
-    weight = np.ones(len(part.y)) if part.weight is None else part.weight
-    frame = pd.DataFrame({"y": part.y, "weight": weight.astype(np.float32)}, index=index)
+    frame = pd.DataFrame({"y": part.y, "weight": part.weights.astype(np.float32)}, index=index)
     return int(pd.util.hash_pandas_object(frame).to_numpy().sum())
 
 
@@ -278,7 +289,7 @@ class MemorySample(Sample):
         with np.errstate(all="ignore"):
             return function(part, self.variables)
 
-    def keys(self, given: Any, role: str) -> list[tuple[str, pd.Series]]:
+    def keys(self, given: Any, role: str) -> KeyColumns:
         keys = self.source.several(given, role)
         return [(name, key_column(name, values, self.source, role)) for name, values in keys]
 
@@ -286,8 +297,7 @@ class MemorySample(Sample):
         return named_rows(self.source.index[np.array(list(dict.fromkeys(rows)), dtype=int)])
 
     def with_design(self, design: Design) -> "MemorySample":
-        columns, factors = self.variables, design.factors.items()
-        encoded = {code: f.encode(f.expression.evaluate(columns)) for code, f in factors}
+        encoded = {code: factor.on(self.variables) for code, factor in design.factors.items()}
         x = design.stored(encoded, self.about.rows)
         about, part = replace(self.about, design=design), replace(self.part, x=x)
         return replace(self, about=about, extent=column_range(x), part=part)

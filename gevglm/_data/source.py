@@ -13,6 +13,9 @@ from .._common.errors import DataError
 from .._common.words import named_rows
 from .._formula.columns import no_such_column
 
+#: Columns that say which rows belong together, each with its name.
+KeyColumns = list[tuple[str, pd.Series]]
+
 
 def is_dask(data: Any) -> bool:
     return "dask" in sys.modules and hasattr(data, "__dask_graph__")
@@ -144,7 +147,7 @@ class Source:
             raise DataError(f"The index of {role} lacks {self.named(places < 0)} of the data.")
         return given.iloc[places]
 
-    def several(self, given: Any, role: str) -> list[tuple[str, pd.Series]]:
+    def several(self, given: Any, role: str) -> KeyColumns:
         """Return (name, values) for one or more columns, given in any of the usual ways."""
         listed = isinstance(given, list | tuple)
         names = listed and all(isinstance(n, str) and n in self.frame.columns for n in given)

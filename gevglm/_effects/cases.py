@@ -72,7 +72,7 @@ def _column(fit: Fit, name: str) -> pd.Series:
 def _typical(fit: Fit, name: str, centre: str, rows: Array | None) -> list[Any]:
     """Return a number's mean or median among some rows, or all of a factor's commonest levels."""
     part = fit.in_memory(f"at={centre!r}").part
-    weight = np.ones(len(part.y)) if part.weight is None else part.weight
+    weight = part.weights
     if rows is not None:
         weight = weight * np.bincount(rows, minlength=len(weight))
     if not fit.estimate.layout.is_complete:

@@ -78,7 +78,7 @@ def encoded(factor: Factor, variables: Columns, setting: Setting) -> Array:
     rows = 1 if is_constant(factor, setting) else len(variables[names[0]])
     given = {**variables, **setting}
     columns = {name: as_column(given[name], name, rows) for name in names}
-    return factor.encode(factor.expression.evaluate(columns))
+    return factor.on(columns)
 
 
 def interaction(blocks: Iterable[tuple[Array, bool]]) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """Marginal effects, first differences, risk ratios and average risks, by variable."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -51,6 +51,10 @@ class Effect:
     after: tuple[tuple[str, Any], ...] = ()
 
 
+#: Lists the effects that a table is to have, for one fit.
+Wanted = Callable[[Fit], list[Effect]]
+
+
 def _versus(value: Any, reference: Any) -> str:
     return " vs ".join(
         each if isinstance(each, str) else shown(each) for each in (value, reference)
@@ -74,7 +78,7 @@ def marginal_effects(fit: Fit, variables: Any = None, dummy: bool = True) -> lis
     return [effect for name in names for effect in _effects_of(variable_named(fit, name), dummy)]
 
 
-def changes(fit: Fit, given: Any, together: bool) -> list[Effect]:
+def changes_in(fit: Fit, given: Any, together: bool) -> list[Effect]:
     if not isinstance(given, Mapping) or {np.shape(pair) for pair in given.values()} != {(2,)}:
         raise ValueError("Give the changes as a dict of (from, to) pairs, such as {'x': (0, 1)}.")
     before, after = (
@@ -180,21 +184,6 @@ def effect_estimates(
     return estimates_in(fit, effects, cases(fit, at, by, random), ratio, contrast)
 
 
-def effects_table(
-    fit: Fit,
-    effects: Sequence[Effect],
-    at: Any = None,
-    by: Any = None,
-    alpha: float = 0.05,
-    ratio: bool = False,
-    contrast: bool = False,
-    random: bool = False,
-) -> pd.DataFrame:
-    return with_intervals(
-        effect_estimates(fit, effects, at, by, ratio, contrast, random), alpha, ratio
-    )
-
-
 def explained(table: pd.DataFrame) -> pd.DataFrame:
     """Warn of estimates that are missing."""
     if lost := table.index[table["estimate"].isna()].get_level_values(0).unique().tolist():
@@ -209,9 +198,8 @@ def effect_over(
     if isinstance(at, str):
         at = cases(fit, at)[0].setting
     grid = variable_named(fit, over).grid(30) if values is None else list(values)
-    return effects_table(
-        fit, marginal_effects(fit, variable), {**(at or {}), over: grid}, None, alpha
-    )
+    found = effect_estimates(fit, marginal_effects(fit, variable), {**(at or {}), over: grid})
+    return with_intervals(found, alpha)
 
 
 @numerics()

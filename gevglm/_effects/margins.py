@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from .._common.alerts import warn
-from .._common.arrays import Array
 from .._common.errors import DataError
 from .._common.findings import Kind
 from .._common.threads import numerics
@@ -60,15 +59,11 @@ def margins(fit: Fit, at: str, method: str, atexog: Any, dummy: bool, count: boo
     return explained(estimates_in(fit, marginal_effects(fit, None, dummy), [case], method=method))
 
 
-def _weight(part: Part) -> Array:
-    return np.ones(len(part.y)) if part.weight is None else part.weight
-
-
 def _apart_from_columns(fit: Fit, case: Case, centre: str) -> list[str]:
     """Name the terms in which the typical row is not the centre of the design's columns."""
     design, part, scenario = fit.about.design, fit.in_memory("This").part, in_memory(fit, case)
     typical = scenario.design.total(scenario.weight / scenario.weight.sum(), len(design.names))
-    theirs = [weighted_centre(column, _weight(part), centre) for column in part.x.T]
+    theirs = [weighted_centre(column, part.weights, centre) for column in part.x.T]
     apart = np.abs(typical - theirs) > 1e-9 * np.abs(fit.data().extent).max(axis=0)
     terms = zip(design.terms, design.term_columns, strict=True)
     return [term.name for term, columns in terms if apart[columns].any()]
@@ -95,7 +90,7 @@ def _with_columns(fit: Fit, atexog: Any) -> Fit:
         raise DataError(f"atexog needs finite values for the design's {len(design.names)} columns.")
     if len(x) != len(part.y):
         offset, effort = (
-            None if v is None else np.full(len(x), weighted_centre(v, _weight(part), "mean"))
+            None if v is None else np.full(len(x), weighted_centre(v, part.weights, "mean"))
             for v in (part.offset, part.effort)
         )
         part, choice = Part(x, np.zeros(len(x)), offset, effort=effort), replace(choice, cells=None)
@@ -113,14 +108,12 @@ def _by_column(
     names, log = list(model_variables(moved)), method.startswith("ey")
     setting = dict.fromkeys(names, 0.0) if at == "zero" else {}
     if at in CENTRES:
-        weight = _weight(sample.part)
+        weight = sample.part.weights
         setting = {name: weighted_centre(sample.variables[name], weight, at) for name in names}
 
     def ends(name: str) -> tuple[Any, Any, float] | None:
-        column, value = (
-            fitted[:, design.names.index(name)],
-            setting.get(name, sample.variables[name]),
-        )
+        column = fitted[:, design.names.index(name)]
+        value = setting.get(name, sample.variables[name])
         if np.isin(column, (0, 1)).all():
             return (0.0, 1.0, 1.0) if dummy else None
         return (

@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._common.alerts import warn
 from .._common.arguments import flag, one_of
-from .._common.arrays import Array
+from .._common.arrays import Array, runs
 from .._common.errors import DataError
 from .._common.findings import Kind
 from .._common.threads import numerics
@@ -92,8 +92,7 @@ def _parts(fit: Fit, request: Request) -> Iterator[NewRows]:
         part = replace(part, effort=read_numbers(source, request.exposure, "exposure"))
     if not request.random:
         part = in_unseen_groups(fit.about.design, part)
-    size = block_rows(part.x.shape[1])
-    for rows in (slice(start, start + size) for start in range(0, len(part.y), size)):
+    for rows in runs(len(part.y), block_rows(part.x.shape[1])):
         some, index = part.take(rows), source.index[rows] if fit.about.labelled else None
         yield NewRows(some.x, some.offset, index, (), some.effort, some.codes, some.loadings)
 
@@ -142,10 +141,8 @@ def _by_row(
     for rows in _parts(fit, request):
         found.append(measure(rows))
         seen.append(replace(rows, x=np.empty((len(rows.x), 0)), variables={}))
-        shares, unknown = (
-            _beyond(fit.about.design, ranges, rows),
-            np.isnan(fit.estimate.layout.side(rows)),
-        )
+        shares = _beyond(fit.about.design, ranges, rows)
+        unknown = np.isnan(fit.estimate.layout.side(rows))
         unknown &= ~np.isnan(rows.x).any(axis=1)
         marks.append(np.vstack([unknown, (shares > 0).any(axis=0), shares > FAR]))
     rows, (unknown, outside, *far) = _joined(seen), np.hstack(marks)
@@ -220,11 +217,9 @@ def forecast(fit: Fit, exog: Any = None, **keywords: Any) -> Forecast | Mixture:
 
 def _moves(fit: Fit, rows: NewRows, t: Array, linear: bool) -> tuple[Array, Array]:
     """Return the moves in t that change the risk as ξ does, and as each random variance does."""
-    link, t, terms = (
-        fit.estimate.link(rows),
-        np.where(np.isinf(t), np.nan, t),
-        spreads(fit.estimate, rows),
-    )
+    link = fit.estimate.link(rows)
+    t = np.where(np.isinf(t), np.nan, t)
+    terms = spreads(fit.estimate, rows)
     if linear:
         return np.zeros(len(t)), 0 * terms
     if terms.any():
@@ -263,7 +258,7 @@ def average_forecast(fit: Fit, exog: Any, weights: Any, **keywords: Any) -> Fore
         pull = np.where(np.isfinite(t), share * (1 if request.linear else link.pdf(t)), 0.0)
         value = share @ (t if request.linear else probability(link, t))
         by_shape, by_variance = map(np.nan_to_num, _moves(fit, rows, t, request.linear))
-        by_level = np.zeros(0) if terms is None else terms.groups.total(rows, pull)
+        by_level = np.zeros(0) if terms is None else terms.groups.level_total(rows, pull)
         totals.append(Quantity(value, pull @ rows.x, pull @ by_shape, by_level, pull @ by_variance))
         return t
 

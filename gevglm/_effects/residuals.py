@@ -21,13 +21,13 @@ def _residuals(fit: Fit, kind: str) -> Array:
     rate of events, as the fit did.
     """
     part = fit.in_memory("Residuals").part
-    weight = 1.0 if part.weight is None else part.weight
+    weight = part.weights
     if kind == "response":
         return part.y - fit.estimate.probability(part)
     if fit.settings.prior_shift is not None:
         shift = np.full(len(part.y), fit.settings.prior_shift)
         part = replace(part, offset=shift if part.offset is None else part.offset + shift)
-        weight = 1.0 if part.count is None else part.count
+        weight = part.counts
     y, p = part.y, fit.estimate.probability(part)
     if kind in ("working", "generalized"):
         density = fit.estimate.link(part).pdf(fit.estimate.predictor(part))
@@ -53,5 +53,5 @@ def classified(fit: Fit, threshold: float) -> Array:
     """Count observations by outcome, in rows, and by predicted class, in columns."""
     part = fit.in_memory("pred_table").part
     above = fit.estimate.probability(part) > threshold
-    outcomes = np.array([1 - part.y, part.y]) * (1.0 if part.count is None else part.count)
+    outcomes = np.array([1 - part.y, part.y]) * part.counts
     return outcomes @ np.column_stack([~above, above])

@@ -127,7 +127,7 @@ class Scenario:
             value=local.value @ self.weight,
             gradient=self.design.total(pull, len(self.curve.coefficients)),
             by_shape=local.by_shape @ self.weight,
-            by_level=np.zeros(0) if terms is None else terms.groups.total(rows, pull),
+            by_level=np.zeros(0) if terms is None else terms.groups.level_total(rows, pull),
             by_variance=(local.by_spread * self.weight) @ spreads(estimate, rows),
             by_cell=self.by_cell(local.value),
         )
@@ -229,8 +229,7 @@ class Scenario:
 def _scenario(curve: Curve, part: Part, variables: Columns, case: Case) -> Scenario:
     if case.rows is not None:
         part, variables = part.take(case.rows), take_columns(variables, case.rows)
-    weight = np.ones(len(part.y)) if part.weight is None else part.weight
-    return Scenario(curve, part, variables, weight, case.setting, case.random)
+    return Scenario(curve, part, variables, part.weights, case.setting, case.random)
 
 
 def in_memory(fit: Fit, case: Case) -> Scenario:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from .._common.arrays import Array
+from .._common.arrays import Array, runs
 from .._common.errors import DataError
 from .._formula.design import Coding, Design, Factor
 from .._formula.expression import Columns
@@ -69,8 +69,7 @@ def fineness(design: Design, name: str, ends: tuple[float, ...], variables: Colu
         others = sorted({column for f in factors for column in f.expression.columns} - {name})
         frame = pd.DataFrame({column: variables[column] for column in (*others, name)})
         frame = frame.dropna(subset=name).drop_duplicates().sort_values([*others, name])
-        for start in range(0, len(frame), _ROWS_AT_ONCE):
-            rows = frame.iloc[start : start + _ROWS_AT_ONCE]
+        for rows in (frame.iloc[some] for some in runs(len(frame), _ROWS_AT_ONCE)):
             probe, values = _probe(design, product, rows, name), rows[name].to_numpy(float)
             first = ~rows.duplicated(others).to_numpy() if others else values == values[0]
             try:

@@ -147,10 +147,8 @@ def estimates(fit: Fit, quantities: Sequence[Quantity]) -> pd.DataFrame:
     if by_cell.ndim == 2:
         between = between + _dependent_variance(fit, np.arange(by_cell.shape[1]), by_cell.T)
     error = standard_errors(fit, gradients, added, of_levels, between)
-    error, df = (
-        np.where(np.isfinite(value) & (separated == 0), error, np.nan),
-        fit.degrees_of_freedom(gradients),
-    )
+    error = np.where(np.isfinite(value) & (separated == 0), error, np.nan)
+    df = fit.degrees_of_freedom(gradients)
     return pd.DataFrame({"estimate": value, "std_err": error, "df": df})
 
 

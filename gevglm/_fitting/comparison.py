@@ -11,7 +11,7 @@ from .._common.arguments import one_of
 from .._common.errors import DataError
 from .._common.words import listing
 from .._inference.criteria import measures, statistic_or_nan
-from .._inference.fit import Fit
+from .._inference.fit import Fit, Fits
 from .._inference.hypotheses import row_identity
 from .._inference.profile import shape_interval
 from .._links.distributions import Logistic
@@ -36,7 +36,7 @@ def logit_twin(fit: Fit) -> Fit:
     return fit_model(fit.data(), settings, fit.choice, fit.use_t, fit.rows)
 
 
-def check_same_rows(fits: Mapping[str, Fit]) -> None:
+def check_same_rows(fits: Fits) -> None:
     samples = {id(fit.sample or fit): fit for fit in fits.values()}
     if len(samples) > 1 and len({row_identity(fit) for fit in samples.values()}) > 1:
         sizes = listing(f"{name} has {fit.about.rows:,}" for name, fit in fits.items())
@@ -51,7 +51,7 @@ def fit_statistics(fit: Fit) -> dict[str, float]:
     about, units = fit.about, fit.sandwich.units
     lower, upper = shape_interval(fit, 0.05) if fit.shape_estimated else (np.nan, np.nan)
     return {
-        "xi": np.nan if fit.xi is None else fit.xi,
+        "xi": fit.estimate.xi,
         "xi_lower": lower,
         "xi_upper": upper,
         "nobs": about.count,

@@ -18,7 +18,7 @@ from .._tuning.scores import ROW_SCORES
 from .sampling import for_sampling_design
 from .terms import with_terms
 
-_IDLE = Kind("arguments", "warning", "{name}= has no effect, because {reason}.")
+NO_EFFECT = Kind("arguments", "warning", "{name}= has no effect, because {reason}.")
 
 
 def link_settings(likelihood: bool, xi: Any, reflect: Any, link: Any = None) -> Settings:
@@ -111,7 +111,7 @@ class FitOptions:
         """Name the keywords of the GEV that none of these estimators reads."""
         bounded = tuple(self.xi_bounds) != FitOptions.xi_bounds
         if any(name.startswith("GEV") for name in names):
-            return [_IDLE(name="xi_bounds", reason="the link is fixed")] * (
+            return [NO_EFFECT(name="xi_bounds", reason="the link is fixed")] * (
                 bounded and xi is not None
             )
         given = {
@@ -120,7 +120,9 @@ class FitOptions:
             "xi_bounds": bounded,
             "xi_criterion": self.xi_criterion,
         }
-        return [_IDLE(name=name, reason="no link is the GEV") for name, on in given.items() if on]
+        return [
+            NO_EFFECT(name=name, reason="no link is the GEV") for name, on in given.items() if on
+        ]
 
     def prepared(self, sample: Sample) -> Sample:
         """Choose reference levels, unless every level will have a finite coefficient anyway."""

@@ -20,7 +20,7 @@ from .._data.read import with_formula
 from .._data.sample import MemorySample
 from .._formula.design import Smooth
 from .._inference.criteria import marginal_aic
-from .._inference.fit import Fit
+from .._inference.fit import Fit, Fits
 from .._inference.hypotheses import logit_test
 from .._links.distributions import Logistic, shape_of
 from .._tuning.settings import Settings
@@ -128,7 +128,7 @@ def _is_gev(fit: Fit) -> bool:
     return shape_of(fit.distribution) is not None and not cloglog
 
 
-def _start(fits: Mapping[str, Fit], groups: Any, coords: Any) -> tuple[_Trial, Structure]:
+def _start(fits: Fits, groups: Any, coords: Any) -> tuple[_Trial, Structure]:
     """Choose the GEV fit that is to challenge the logit, and refuse what has no verdict."""
     like = min(
         fits.values(),
@@ -233,7 +233,7 @@ def _gain(gev: Fit, logit: Fit) -> float:
 
 
 @numerics()
-def judge(fits: Mapping[str, Fit], groups: Any = None, coords: Any = None) -> Judgement:
+def judge(fits: Fits, groups: Any = None, coords: Any = None) -> Judgement:
     """Let each number bend, add the known groups and places, and test the logit link again.
 
     The link is "skewed" if the score test rejects the logit in that flexible model and a GEV fit

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from .._checks.fitted_terms import crowded_smooths
-from .._checks.missing_terms import p_equals
 from .._checks.structure import Structure
-from .._common.words import listing, plural
+from .._common.words import listing, p_equals, plural
 from .._effects.effects import summary_effects
 from .._inference.criteria import marginal_aic
 from .._inference.fit import Fit
@@ -90,7 +89,7 @@ def _shape(gev: Fit) -> str:
 def _differences(logit: Fit, gev: Fit) -> Iterator[str]:
     part = logit.in_memory("This").part
     plain, skewed = (f.estimate.probability(f.in_memory("This").part) for f in (logit, gev))
-    weight = np.ones(len(plain)) if part.weight is None else part.weight
+    weight = part.weights
     order = np.argsort(-plain)
     before = np.cumsum(weight[order]) - weight[order]
     top = plain >= plain[order[before < 0.05 * weight.sum()][-1]]
@@ -119,10 +118,11 @@ def _not_ruled_out(found: Evidence) -> Iterator[str]:
         doubts += ["a curve in its only variable"] * (len(about.design.variables) == 1)
         yield f"Not ruled out, since each can look like a skewed link: {'; '.join(doubts)}."
     else:
-        rarer = min(about.events, about.count - about.events)
         skew = "a skew too slight to show, or one that the curves have absorbed"
-        if rarer < _FEW_EVENTS:
-            skew = f"even a marked skew, with only {plural(rarer, 'case')} of the rarer outcome"
+        if about.rarer < _FEW_EVENTS:
+            skew = (
+                f"even a marked skew, with only {plural(about.rarer, 'case')} of the rarer outcome"
+            )
         yield f"Not ruled out: an omitted interaction or variable; {skew}."
     if found.untried:
         yield (
@@ -165,7 +165,7 @@ def evidence_table(found: Evidence) -> pd.DataFrame:
             *(f"{marginal_aic(f):,.1f}" for f in (found.logit, found.flexible)),
             "",
         ]
-    rows["Test of the logit link"] = [*(p_equals(p) * (p >= 0) for p in found.pvalues), ""]
+    rows["Test of the logit link"] = [*map(p_equals, found.pvalues), ""]
     rows["GEV's gain in AIC"] = [
         *("not fitted" if np.isnan(g) else f"{g:,.1f}" for g in found.gains),
         "",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from .._common.arrays import Array
+from .._common.arrays import Array, runs
 
 _SLOTS, _POINTS_AT_ONCE = 4096, 16_384
 
@@ -45,8 +45,7 @@ class Cubics:
     def __call__(self, x: Array) -> Array:
         """Return a column for each spline, by Horner's rule."""
         (pieces, gaps), columns = self._places(x), np.empty((len(self.coefficients), len(x)))
-        for start in range(0, len(x), _POINTS_AT_ONCE):
-            some = slice(start, start + _POINTS_AT_ONCE)
+        for some in runs(len(x), _POINTS_AT_ONCE):
             for column, by_power in zip(columns[:, some], self.coefficients, strict=True):
                 by_power[3].take(pieces[some], out=column, mode="clip")
                 for own in by_power[2::-1]:

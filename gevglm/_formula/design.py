@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import compress, product
 from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._common.arrays import Array
+from .._common.arrays import Array, runs
 from .._common.errors import DataError
 from .._solver.matrices import Compressed, worth_compressing
 from . import engine
@@ -37,6 +37,9 @@ class Factor:
     def numbered(self) -> tuple[str, ...]:
         """The suffixes of a numeric factor's columns."""
         return tuple(f"[{j}]" for j in range(self.width)) if self.width > 1 else ("",)
+
+    def on(self, columns: Columns) -> Array:
+        return self.encode(self.expression.evaluate(columns))
 
     def encode(self, value: Array | Levels) -> Array:
         """Return the numbers as they are, or each row's position in `levels`, -1 if missing."""
@@ -173,6 +176,10 @@ class Design:
         taken = [column for smooth in self.smooths for column in smooth.columns]
         return ~np.isin(np.arange(len(self.names)), taken)
 
+    @property
+    def ordinary_names(self) -> list[str]:
+        return list(compress(self.names, self.ordinary))
+
     @cached_property
     def variables(self) -> list[str]:
         names = (name for factor in self.factors.values() for name in factor.expression.columns)
@@ -217,8 +224,7 @@ class Design:
             for piece in (piece for term in terms for piece in term.pieces):
                 width = prod(len(coding.labels) for coding in piece)
                 # A slice of rows at a time, which stays in the cache while it is transposed.
-                step = max(_NUMBERS_AT_ONCE // max(width, 1), 256)
-                for some in (slice(first, first + step) for first in range(0, rows, step)):
+                for some in runs(rows, max(_NUMBERS_AT_ONCE // max(width, 1), 256)):
                     block = np.full((1, 1), self.constant)
                     for order, coding in enumerate(piece):
                         coded = coding.columns(encoded[coding.factor][some])
@@ -228,7 +234,6 @@ class Design:
                 start += width
         return x.T
 
-    @np.errstate(all="ignore")
     def stored(self, encoded: Mapping[str, Array], rows: int) -> Any:
         """Return the design of complete rows, compressed if it is mostly dummies."""
         pieces = [piece for term in self.terms for piece in term.pieces]
@@ -243,7 +248,8 @@ class Design:
             for coding in piece:  # each adds an axis, and the first varies fastest
                 own_place, own = coding.entries(encoded[coding.factor])
                 axes = (slice(None), *[None] * max(value.ndim - 1, 0))
-                place, value = place + stride * own_place[axes], value * own[axes]
+                with np.errstate(all="ignore"):
+                    place, value = place + stride * own_place[axes], value * own[axes]
                 stride *= len(coding.labels)
             own_rows = slice(end - count, end)
             places[own_rows].reshape(*value.shape[:-1], rows)[...] = place
@@ -265,7 +271,7 @@ class Design:
             return np.empty((0, len(places))), places
         factors = {code: self.factors[code] for term in terms for code in term.factors}
         self.require_rowwise(factors.values())
-        encoded = {code: f.encode(f.expression.evaluate(columns)) for code, f in factors.items()}
+        encoded = {code: f.on(columns) for code, f in factors.items()}
         return self.fill(encoded, rows, terms), places
 
     def grouped(self, columns: Columns, rows: int) -> tuple[Array | None, Array | None]:
@@ -281,7 +287,7 @@ class Design:
             if grouping.slope and loadings is not None:
                 factor = self.factors[grouping.slope]
                 self.require_rowwise([factor])
-                loadings[:, j] = factor.encode(factor.expression.evaluate(columns)).ravel()
+                loadings[:, j] = factor.on(columns).ravel()
         return codes, loadings
 
     def learnt_differently(self, other: "Design") -> list[str]:

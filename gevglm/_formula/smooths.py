@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import null_space
 from scipy.spatial.distance import cdist
 
-from .._common.arrays import Array
+from .._common.arrays import Array, runs
 from .._solver.blocks import Sums
 from .cubics import Cubics, spline_through
 from .summaries import Distinct, Grid, Moments
@@ -20,14 +20,14 @@ from .transforms import State, Total, Transform, as_numbers
 
 MAX_K = 500
 #: By the number of variables: the default k, and how many knots stand in for the data.
-_DEFAULT_K, _KNOTS = {1: 10, 2: 30}, {1: 256, 2: 1000}
+DEFAULT_K, _KNOTS = {1: 10, 2: 30}, {1: 256, 2: 1000}
 _KERNELS_AT_ONCE = 200_000
 
 
 class SmoothBasis(Transform):
     def __init__(self, *variables: Any, k: Any = None, bs: str = "tp", period: Any = None) -> None:
         self.x = np.array([np.asarray(as_numbers(own)) for own in variables]).T
-        self.k: Any = _DEFAULT_K.get(len(variables)) if k is None else k
+        self.k: Any = DEFAULT_K.get(len(variables)) if k is None else k
         self.bs, self.period = bs, period
 
     def _check(self) -> None:
@@ -84,8 +84,7 @@ class SmoothBasis(Transform):
 
     def _sums(self, state: State) -> Sums:
         """Add up the basis over the observations, before it is centred."""
-        points = self._points(state)
-        count = np.ones(len(points)) if self.count is None else self.count
+        points, count = self._points(state), self.counts
         if points.shape[1] == 2:
             return count @ _surface(points, state), count.sum()
         curves = Cubics.through(state["knots"][:, 0], state["values"], self.bs == "cc")
@@ -99,7 +98,7 @@ class SmoothBasis(Transform):
         return Cubics.through(state["knots"][:, 0], centred, self.bs == "cc")(points[:, 0])
 
 
-def shape_of(state: State) -> tuple[int, int]:
+def basis_size(state: State) -> tuple[int, int]:
     """Return a learnt basis's k, and how many of its columns are penalised."""
     return int(state["k"]), int(state["k"]) - 1 - state["knots"].shape[1]
 
@@ -117,8 +116,8 @@ def _with_ones(points: Array) -> Array:
 def _surface(points: Array, state: State) -> Array:
     sites, places = np.unique(points @ [1, 1j], return_inverse=True)  # sites are often revisited
     points, knots = np.column_stack([sites.real, sites.imag]), state["knots"]
-    columns, step = _with_ones(points) @ state["plane"], _KERNELS_AT_ONCE // len(knots)
-    for some in (slice(start, start + step) for start in range(0, len(points), step)):
+    columns = _with_ones(points) @ state["plane"]
+    for some in runs(len(points), _KERNELS_AT_ONCE // len(knots)):
         columns[some] += _kernel(points[some], knots) @ state["bends"]
     return columns[places]
 

@@ -131,7 +131,7 @@ def _order_statistics(total: Callable[..., Sums], ranks: Array) -> Array:
             bits = np.ascontiguousarray(call.column).view(np.uint64)
             keys = np.where(bits >= _SIGN, ~bits, bits | _SIGN) >> shift  # in the floats' order
             heads, digits = keys >> np.uint64(16), (keys & np.uint64(0xFFFF)).astype(np.intp)
-            count = np.ones(len(keys)) if call.count is None else call.count
+            count = call.counts
             masks = (heads == prefix for prefix in prefixes)
             return (np.array([np.bincount(digits[own], count[own], 2**16) for own in masks]),)
 

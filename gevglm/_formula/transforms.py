@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import solve_triangular
 
-from .._common.arrays import Array, triangle
+from .._common.arrays import Array, ones_unless, triangle
 from .._solver.blocks import Sums
 from . import engine
 from .summaries import Distinct, Moments, quantiles
@@ -47,6 +47,10 @@ class Transform:
         self.x = as_numbers(self.x)
 
     @property
+    def counts(self) -> Array:
+        return ones_unless(self.count, len(self.x))
+
+    @property
     def matrix(self) -> Array:
         return np.asarray(self.x).reshape(len(self.x), -1)
 
@@ -73,8 +77,7 @@ def mean_of(total: Total, columns: Callable[[Any], Array]) -> Array:
     """Average some columns, made from each partition's call, over the observations."""
 
     def sums(call: Transform) -> Sums:
-        count = np.ones(len(call.x)) if call.count is None else call.count
-        return count @ columns(call), count.sum()
+        return call.counts @ columns(call), call.counts.sum()
 
     return np.divide(*total(sums))
 
@@ -119,8 +122,7 @@ class Polynomial(Transform):
         state: State = {"centre": float(moments.mean[0]), "spread": spread}
 
         def triangles(call: Polynomial) -> Sums:
-            roots = 1.0 if call.count is None else np.sqrt(call.count)[:, None]
-            return ([triangle(call._powers(state) * roots)],)
+            return ([triangle(call._powers(state) * np.sqrt(call.counts)[:, None])],)
 
         upper = triangle(np.vstack(total(triangles)[0]))
         return state | {"triangle": upper * np.where(upper.diagonal() < 0, -1, 1)[:, None]}

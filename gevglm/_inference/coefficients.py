@@ -20,7 +20,7 @@ from .criteria import null_loglike, withheld
 from .fit import Fit, remembered, standard_error
 from .likelihood import has_profile_likelihood, likelihood_limits
 from .over_shapes import trace
-from .profile import profile_limits, shape_covariances, shape_value
+from .profile import profile_limits, shape_covariances
 from .shape_test import CoefficientLimits, shape_df, shape_interval
 
 SCALES = ("link", "log-odds", "odds")
@@ -59,7 +59,7 @@ def nearest_logistic(rows: Rows, found: Estimate, rate: float | None = None) -> 
     Given the mean risk as `rate`, one pass over binned rows gives about four digits.
     """
     link, beta, logistic = found.distribution, found.solution.beta, Logistic()
-    typical = np.array([rate or rows.totals.event_weight / rows.totals.weight])
+    typical = np.array([rate or rows.totals.rate])
     centre = link.ppf(typical)
     centre, slope = centre[0], (link.pdf(centre) / (typical * (1 - typical)))[0]
 
@@ -141,13 +141,11 @@ def given_shape(fit: Fit, scale: str) -> tuple[Array, Array, Array]:
 @remembered("log-odds limits")
 def _log_odds_limits(fit: Fit, alpha: float) -> CoefficientLimits:
     fit.data("The log-odds scale")
-    own, rows, intercept = (
-        given_shape(fit, "log-odds"),
-        fit.problem.rows,
-        fit.about.design.intercept,
-    )
+    own = given_shape(fit, "log-odds")
+    rows = fit.problem.rows
+    intercept = fit.about.design.intercept
     low, high = shape_interval(fit, alpha)
-    rate = rows.totals.event_weight / rows.totals.weight
+    rate = rows.totals.rate
     if fit.settings.has_effort:  # the curve is that of one unit of effort
         link, beta = fit.distribution, fit.beta
         (total,) = rows.sum(lambda block: (block.weighted(link.cdf(block.predictor(beta))).sum(),))
@@ -156,7 +154,7 @@ def _log_odds_limits(fit: Fit, alpha: float) -> CoefficientLimits:
     def given(found: Estimate, covariance: Array) -> tuple[Array, Array]:
         if found is fit.estimate:
             values, jacobian = _own_log_odds(fit)
-        elif intercept is None or low <= shape_value(found) <= high:
+        elif intercept is None or low <= found.xi <= high:
             values, jacobian = log_odds(
                 fit.work.unsolved.at(found.solution).rows, found, intercept, rate
             )
@@ -217,11 +215,6 @@ def table_limits(fit: Fit, scale: str, alpha: float) -> CoefficientLimits:
     limits = values[:, None] + np.outer(fit.quantile(alpha, df) * errors, [-1, 1])
     pvalue = fit.pvalue(values / errors, df)
     return CoefficientLimits(limits, np.zeros(limits.shape, dtype=bool), pvalue, "wald")
-
-
-def cut_short(fit: Fit, scale: str, alpha: float) -> Array:
-    """Mark the limits of `coefficients` that the search range for the shape cut short."""
-    return table_limits(fit, scale, alpha).cut_short[fit.about.design.ordinary]
 
 
 @numerics()

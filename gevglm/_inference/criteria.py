@@ -150,7 +150,7 @@ def mean_loss(fit: Fit) -> float:
 def deviance(fit: Fit) -> float:
     def saturated(part: Part, variables: Columns) -> Sums:
         terms = xlogy(part.y, part.y) + xlogy(1 - part.y, 1 - part.y)
-        return (terms.sum() if part.weight is None else terms @ part.weight,)
+        return (terms @ part.weights,)
 
     return 2 * (float(fit.data().sum(saturated)[0]) - measures(fit).loglike)
 
@@ -205,6 +205,12 @@ NULL_STATISTICS: dict[str, Callable[[float, float, Fit], float]] = {
 }
 
 
+def charge(criterion: str, k: float, n: float) -> float:
+    """Return what an information criterion adds for k parameters and n observations."""
+    corrected = 2 * k * n / (n - k - 1) if n > k + 1 else np.inf
+    return {"aic": 2 * k, "aicc": corrected, "bic": k * np.log(n)}[criterion]
+
+
 def likelihood_statistic(fit: Fit, name: str) -> float:
     if reason := withheld(fit.about, fit.settings, name):
         raise AttributeError(f"There is no {name}: {reason}. Use gic, brier or cross_validate.")
@@ -213,12 +219,7 @@ def likelihood_statistic(fit: Fit, name: str) -> float:
     loglike, k, n = log_likelihood(fit), fit.parameters, fit.about.count
     if name in NULL_STATISTICS:
         return float(NULL_STATISTICS[name](loglike, null_loglike(fit), fit))
-    penalty = {
-        "aic": 2 * k,
-        "aicc": 2 * k * n / (n - k - 1) if n > k + 1 else np.inf,
-        "bic": k * np.log(n),
-    }
-    return loglike if name == "llf" else float(-2 * loglike + penalty[name])
+    return loglike if name == "llf" else float(-2 * loglike + charge(name, k, n))
 
 
 def statistic_or_nan(fit: Fit, name: str) -> float:

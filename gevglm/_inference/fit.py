@@ -1,6 +1,6 @@
 """One fitted model as a value. Whatever else is asked of it is a function of that value."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
@@ -16,7 +16,7 @@ from .._common.errors import DataError
 from .._common.findings import Finding
 from .._common.threads import numerics
 from .._data.sample import About, MemorySample, Sample
-from .._links.distributions import Distribution, Logistic, shape_of
+from .._links.distributions import Distribution, Logistic
 from .._links.losses import Estimator
 from .._solver.blocks import Rows
 from .._solver.problem import Problem
@@ -141,8 +141,7 @@ class Fit:
 
     @property
     def xi(self) -> float | None:
-        shape = shape_of(self.distribution)
-        return None if shape is None else shape[0]
+        return None if np.isnan(xi := self.estimate.xi) else xi
 
     @property
     def label(self) -> str:
@@ -272,6 +271,10 @@ class Fit:
     @property
     def pvalues(self) -> Array:
         return self.pvalue(self.z, self.coefficient_df)
+
+
+#: Several fits, by the names that tables give them.
+Fits = Mapping[str, Fit]
 
 
 def marginal_rank(found: Estimate) -> int:

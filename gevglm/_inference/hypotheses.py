@@ -8,7 +8,7 @@ from scipy import stats
 from .._common.arrays import Array
 from .._common.errors import DataError
 from .._common.threads import numerics
-from .._common.words import count, p_value
+from .._common.words import count, p_equals
 from .._links.adapter import checked_shape
 from .._links.distributions import Distribution, Logistic, gev, shape_of
 from .._links.losses import Estimator, LikelihoodRows
@@ -49,11 +49,8 @@ class HypothesisTest:
     df_denom: float | None = None
 
     def __repr__(self) -> str:
-        p = p_value(self.pvalue)
-        text = (
-            f"{self.method} of H0: {self.null}\n"
-            f"chi2({self.df}) = {self.statistic:.3f}, p {'< ' + p[1:] if '<' in p else '= ' + p}"
-        )
+        text = f"{self.method} of H0: {self.null}\n"
+        text += f"chi2({self.df}) = {self.statistic:.3f}, {p_equals(self.pvalue) or 'no p-value'}"
         if self.df_denom is None:
             return text
         return f"{text}, from F on {self.df} and {count(self.df_denom)} degrees of freedom"
@@ -90,10 +87,8 @@ def _score_statistic(fit: Fit, distribution: Distribution, estimator: Estimator)
     null = fit.estimate if is_null else explained_estimate(fit.about, fit.rows, settings)[0]
     if not null.solution.converged:
         raise DataError(_NO_NULL_FIT)
-    problem, beta = (
-        settings.problem(fit.rows, null.layout, null.ridge).at(null.solution),
-        null.solution.beta,
-    )
+    problem = settings.problem(fit.rows, null.layout, null.ridge).at(null.solution)
+    beta = null.solution.beta
     influence = shape_influence(problem, estimator, beta)
     if influence.flat:
         return np.nan
@@ -131,7 +126,7 @@ def shape_score_test(fit: Fit, xi: float | None) -> HypothesisTest:
 @remembered("logit statistic")
 def logit_statistic(fit: Fit, reflect: bool) -> float:
     totals = fit.rows.totals
-    excess = 2 * totals.event_weight / totals.weight - 1
+    excess = 2 * totals.rate - 1
     rare = not reflect if abs(excess) < 1e-12 else excess < 0
     return _score_statistic(fit, Logistic(), LikelihoodRows(_LogitBentToGEV(reflect, rare)))
 

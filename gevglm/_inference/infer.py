@@ -58,11 +58,9 @@ def pearson(sample: Sample, found: Estimate, free_shape: bool) -> tuple[float, f
     def sums(part: Part, variables: Any) -> Sums:
         risk, t = found.probability(part), found.predictor(part)
         squares = np.where(risk * (1 - risk) > 0, (part.y - risk) ** 2 / (risk * (1 - risk)), 0.0)
-        copies = np.ones(len(t)) if part.count is None else part.count
-        copies = copies if part.trials is None else copies / part.trials
+        copies = part.counts if part.trials is None else part.counts / part.trials
         lower, upper = found.distribution.support
-        total = squares.sum() if part.weight is None else squares @ part.weight
-        return total, copies.sum(), copies @ ((t <= lower) | (t >= upper))
+        return squares @ part.weights, copies.sum(), copies @ ((t <= lower) | (t >= upper))
 
     total, rows, beyond = sample.sum(sums)
     df = float(rows - beyond - effective_rank(found) - free_shape)

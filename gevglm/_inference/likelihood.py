@@ -67,11 +67,9 @@ class _Penalised:
 
 def _least_loss(fit: Fit, origin: Array, free: Array) -> float:
     """Minimise minus the log-likelihood over a plane; NaN if that does not converge."""
-    problem, likelihood, place = (
-        fit.problem,
-        LikelihoodRows(fit.distribution),
-        np.zeros(free.shape[1]),
-    )
+    problem = fit.problem
+    likelihood = LikelihoodRows(fit.distribution)
+    place = np.zeros(free.shape[1])
     if fit.settings.bias_reduction:
         jeffreys = fit.is_logit and not fit.settings.has_effort
         held = None if jeffreys else (fit.beta, _own_bread(fit))

@@ -113,7 +113,7 @@ def trace(fit: Fit, quantity: Quantity, alpha: float = 0.05, horizon: float = _H
     test, grid = profile_test(fit), shape_grid(fit.settings.xi_bounds)
     interval, critical = shape_interval(fit, alpha), fit.quantile(alpha, shape_df(fit)) ** 2
     low, high = np.clip(interval, *fit.settings.xi_bounds).tolist()
-    best = test.best if test else float(fit.xi or 0.0)
+    best = test.best if test else fit.estimate.xi
     shapes = _knots(low, best, high, grid)
     shapes += test.outwards(low - _APART, high + _APART, horizon) if test else []
 

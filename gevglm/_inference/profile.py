@@ -7,7 +7,6 @@ import pandas as pd
 
 from .._common.arrays import Array
 from .._common.findings import Finding, Kind
-from .._links.distributions import shape_of
 from .._tuning.estimate import Estimate
 from .._tuning.settings import Settings
 from .._tuning.shape_search import ShapeSearch
@@ -113,7 +112,7 @@ def search_mixture(
         return [(1.0, found)]
     problem = search.solver.problem
     if test is None:
-        best = search.estimate() if settings.xi_criterion else shape_value(found)
+        best = search.estimate() if settings.xi_criterion else found.xi
         test = ShapeTest(search, problem, Recipe(), best)
         test.weights_effect = test.variances(best).design_effect
     if test.flat:
@@ -138,10 +137,6 @@ def search_mixture(
     return kept or [(1.0, found)]
 
 
-def shape_value(found: Estimate) -> float:
-    return (shape_of(found.distribution) or (np.nan,))[0]
-
-
 @remembered("shape mixture")
 def shape_mixture(fit: Fit) -> list[tuple[float, Estimate]]:
     if not fit.shape_estimated or is_flat(fit):
@@ -155,7 +150,7 @@ def shape_covariances(fit: Fit) -> list[Array]:
     """Return the covariance in the working basis of each fit in `shape_mixture`."""
     if len(mixture := shape_mixture(fit)) == 1:
         return [fit.sandwich.given_shape]
-    return fit.rows.each(lambda member: refit(fit, shape_value(member[1]))[1], mixture)
+    return fit.rows.each(lambda member: refit(fit, member[1].xi)[1], mixture)
 
 
 @remembered("profile table")
@@ -165,7 +160,7 @@ def profile_table(fit: Fit) -> pd.DataFrame:
     if search is None:  # every row is separated, so there is no plain fit to profile
         return pd.DataFrame(columns=["xi", criterion_name(fit), "statistic", "pvalue", "converged"])
     grid = search.shown_grid()
-    shapes = {*grid, float(fit.xi or 0), *filter(np.isfinite, shape_interval(fit, 0.05))}
+    shapes = {*grid, fit.estimate.xi, *filter(np.isfinite, shape_interval(fit, 0.05))}
     if fit.about.rows <= _FINE_TABLE_ROWS:
         shapes |= set(np.convolve(grid, [0.5, 0.5], "valid").tolist())
     plain = replace(fit.estimate, layout=search.solver.problem.layout)

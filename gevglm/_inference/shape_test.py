@@ -91,8 +91,7 @@ class ShapeTest:
         by_brier = isinstance(estimator, FenchelYoungRows) and not estimator.by_likelihood
         if not by_brier or self.recipe.dependence is not None:
             return False
-        totals = self.problem.source.totals
-        return min(totals.event_count, totals.count - totals.event_count) >= _FEW_EVENTS
+        return self.problem.source.totals.rarer >= _FEW_EVENTS
 
     @property
     def flat(self) -> bool:

@@ -35,10 +35,8 @@ def _test_of_smooth(fit: Fit, j: int, values: Array, free: int) -> tuple[float, 
     if not np.isfinite(covariance).all():
         return np.nan, rank, np.nan
     sizes, axes = (part[..., -rank:] for part in np.linalg.eigh(covariance))
-    statistic, df = (
-        np.sum((values @ fit.beta @ axes) ** 2 / np.where(sizes > 0, sizes, np.nan)),
-        float(rank),
-    )
+    statistic = np.sum((values @ fit.beta @ axes) ** 2 / np.where(sizes > 0, sizes, np.nan))
+    df = float(rank)
     if not free:
         statistic, df = statistic * edf / squares, edf**2 / squares
     clusters = float(np.min(fit.degrees_of_freedom(np.pad(axes.T @ values, ((0, 0), (0, 1))))))
@@ -136,7 +134,11 @@ def _levels_in_use(fit: Fit) -> tuple[Array, int, float]:
     def sums(block: Block) -> Sums:
         # A row of counts is two rows of a block, which lie side by side.
         rows = np.count_nonzero(np.diff(block.row, prepend=-1))
-        return groups.total(block, np.ones(len(block.y)), 0), rows, block.counted(block.y).sum()
+        return (
+            groups.level_total(block, np.ones(len(block.y)), 0),
+            rows,
+            block.counted(block.y).sum(),
+        )
 
     counts, rows, events = fit.problem.rows.sum(sums)
     return counts > 0, min(rows, fit.about.rows), events

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
 from types import SimpleNamespace
 from typing import Any
 
@@ -27,13 +26,9 @@ TOO_FEW_CLUSTERS = (
 )
 
 
-def ordinary_names(fit: Fit) -> list[str]:
-    return list(compress(fit.about.design.names, fit.about.design.ordinary))
-
-
 def restrictions(fit: Fit, hypotheses: Any) -> tuple[Array, Array]:
     """Read hypotheses on the ordinary coefficients; return them over all design columns."""
-    names, ordinary = ordinary_names(fit), fit.about.design.ordinary
+    names, ordinary = fit.about.design.ordinary_names, fit.about.design.ordinary
     try:
         coefs, constants = linear_constraint(names, hypotheses)
     except ValueError as error:
@@ -70,10 +65,8 @@ def t_test(fit: Fit, hypotheses: Any, cov_p: Any = None, use_t: bool | None = No
     matrix, constants = restrictions(fit, hypotheses)
     working = fit.estimate.layout.basis.apply(matrix)
     df = fit.degrees_of_freedom(working) if fit.sandwich.moves else fit.df_inference
-    variance, use_t = (
-        contrasts(fit, matrix, cov_p).diagonal(),
-        fit.use_t if use_t is None else use_t,
-    )
+    variance = contrasts(fit, matrix, cov_p).diagonal()
+    use_t = fit.use_t if use_t is None else use_t
     return _t_results(working @ fit.beta, constants, variance, df, use_t)
 
 

@@ -76,12 +76,9 @@ class GEV(Distribution):
     """The generalised extreme value distribution, F = exp(-z) with z = (1 + xi t)^(-1/xi)."""
 
     xi: float
+    name = "GEV"
     # Below this the shape changes no digit, and xi * t would underflow.
     _ZERO: ClassVar[float] = 1e-100
-
-    @property
-    def name(self) -> str:
-        return "GEV"
 
     @property
     def support(self) -> tuple[float, float]:
@@ -221,9 +218,7 @@ def shape_of(distribution: Distribution) -> tuple[float, bool] | None:
 
 
 class _SymmetricLogConcave(Distribution):
-    @property
-    def log_concave(self) -> bool:
-        return True
+    log_concave = True
 
     def sf(self, t: Array) -> Array:
         return self.cdf(-t)
@@ -234,9 +229,7 @@ class _SymmetricLogConcave(Distribution):
 
 @dataclass(frozen=True)
 class Logistic(_SymmetricLogConcave):
-    @property
-    def name(self) -> str:
-        return "logit"
+    name = "logit"
 
     def cdf(self, t: Array) -> Array:
         return 1 / (1 + np.exp(-t))
@@ -264,9 +257,7 @@ class Logistic(_SymmetricLogConcave):
 
 @dataclass(frozen=True)
 class Normal(_SymmetricLogConcave):
-    @property
-    def name(self) -> str:
-        return "probit"
+    name = "probit"
 
     def cdf(self, t: Array) -> Array:
         return special.ndtr(t)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial import legendre, polynomial
 from scipy import special
 
-from .._common.arrays import Array
+from .._common.arrays import Array, runs
 from .distributions import GEV, Distribution, Foreign, Logistic, Normal, Reflected
 
 Function = Callable[[Array], Array]
@@ -35,8 +35,8 @@ _WEIGHTS = 1 / (90 * _BASIS(_NODES) ** 2)
 
 def _in_blocks(function: Function, t: Array) -> Array:
     result = np.empty(len(t))
-    for start in range(0, len(t), _BLOCK):
-        result[start : start + _BLOCK] = function(t[start : start + _BLOCK])
+    for rows in runs(len(t), _BLOCK):
+        result[rows] = function(t[rows])
     return result
 
 
@@ -243,8 +243,7 @@ def conditional_risk(distribution: Distribution, t: Array, p: Array) -> Array:
 def _integrated_gap(distribution: Distribution, t: Array, best: Array, y: Array) -> Array:
     """Integrate F - y from `best` to t by quadrature."""
     gap = np.empty_like(t)
-    for start in range(0, len(t), _BLOCK):
-        rows = slice(start, start + _BLOCK)
+    for rows in runs(len(t), _BLOCK):
         a, b = np.minimum(t[rows], best[rows]), np.maximum(t[rows], best[rows])
         interval, _, areas = _bisect(distribution.cdf, a, b, depth=1100)
         gap[rows] = np.abs(np.bincount(interval, areas) - y[rows] * (b - a))

@@ -3,28 +3,20 @@
 from collections.abc import Iterator, Mapping
 from importlib.metadata import PackageNotFoundError, version
 
+from .._common.findings import holders
 from .._common.words import count, listing
 from .._data.sample import MemorySample
 from .._effects.effects import summary_effects
 from .._fitting.verdict import Judgement
 from .._inference.criteria import has_penalised_terms
-from .._inference.fit import Fit
+from .._inference.fit import Fit, Fits
 from .._inference.profile import is_flat
 from .._links.distributions import shape_of
 from .._resampling.selection import Ranking
 from .._resampling.validation import Validation
 from .._tuning.folds import INNER_FOLDS
 from .notes import NAMES
-from .procedure import (
-    Cite,
-    adjustments,
-    errors,
-    groups,
-    holders,
-    said_once,
-    shape_statistic,
-    weights,
-)
+from .procedure import Cite, adjustments, errors, groups, said_once, shape_statistic, weights
 from .references import WORKS
 from .tables.column import Column
 
@@ -58,7 +50,7 @@ def _estimator(fit: Fit, cite: Cite) -> str:
     return f"the convex Fenchel-Young loss of {link}{cite('Bao and Sugiyama 2021')}"
 
 
-def _estimators(fits: Mapping[str, Fit], cite: Cite) -> Iterator[str]:
+def _estimators(fits: Fits, cite: Cite) -> Iterator[str]:
     for kind, names in holders((n, [_estimator(fit, cite)]) for n, fit in fits.items()).items():
         yield f"For {listing(names)} we used {kind}."
     if any(fit.xi is not None for fit in fits.values()):
@@ -121,7 +113,7 @@ def _separation(fit: Fit) -> Iterator[str]:
         )
 
 
-def _inference(fits: Mapping[str, Fit], columns: Mapping[str, Column], scale: str) -> Iterator[str]:
+def _inference(fits: Fits, columns: Mapping[str, Column], scale: str) -> Iterator[str]:
     estimated = any(fit.shape_estimated for fit in fits.values())
     if scale != "link" and not all(fit.is_logit for fit in fits.values()):
         yield (
@@ -143,7 +135,7 @@ def _inference(fits: Mapping[str, Fit], columns: Mapping[str, Column], scale: st
         )
 
 
-def _checks(fits: Mapping[str, Fit], judgement: Judgement | str, cite: Cite) -> Iterator[str]:
+def _checks(fits: Fits, judgement: Judgement | str, cite: Cite) -> Iterator[str]:
     if not isinstance(judgement, str):
         yield judgement.method
     if all(isinstance(fit.sample, MemorySample) for fit in fits.values()):
@@ -171,7 +163,7 @@ def _ranking(ranking: Ranking, cite: Cite) -> Iterator[str]:
     yield "Standard errors do not allow for this selection."
 
 
-def _validation(fits: Mapping[str, Fit], validation: Validation, cite: Cite) -> Iterator[str]:
+def _validation(fits: Fits, validation: Validation, cite: Cite) -> Iterator[str]:
     tuned = any(
         fit.shape_estimated or len(fit.settings.ridge) > 1 or has_penalised_terms(fit)
         for fit in fits.values()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from .._common.findings import holders
 from .._common.words import count, listing
 from .._inference.criteria import has_penalised_terms
 from .._inference.fit import Fit
@@ -144,15 +145,6 @@ def named_columns(fit: Fit) -> list[str]:
     given += [grouping.variables for grouping in fit.about.design.groupings]
     lists = (one if isinstance(one, list | tuple) else [one] for one in given)
     return [name for names in lists for name in names if isinstance(name, str)]
-
-
-def holders(by_fit: Iterable[tuple[str, Iterable[str]]]) -> dict[str, list[str]]:
-    """Turn the texts of each fit into the fits of each text."""
-    found: dict[str, dict[str, None]] = {}
-    for name, texts in by_fit:
-        for text in texts:
-            found.setdefault(text, {})[name] = None
-    return {text: list(names) for text, names in found.items()}
 
 
 def said_once(by_fit: Mapping[str, Iterable[str]]) -> list[str]:

@@ -6,10 +6,10 @@ from typing import Any
 
 from .._checks.diagnostics import diagnosis
 from .._checks.structure import known_structure
-from .._common.findings import merged
+from .._common.findings import holders, merged
 from .._common.words import count, listing, number
 from .._effects.variables import model_variables
-from .._inference.fit import Fit
+from .._inference.fit import Fits
 from .._resampling.selection import Ranking, leaders
 from .._resampling.validation import Validation
 from . import sections
@@ -17,16 +17,14 @@ from .methods import methods
 from .notes import NAMES, sample_cells
 from .plots.canvas import percent
 from .plots.data import moments
-from .procedure import holders
 from .tables.comparison import worth_showing
 from .tables.labels import Labeller, labelling
 from .tables.options import relabelled
 from .tables.resampling import selection_table
 from .verdict import judgement_or_reason, opening
-from .writers.document import Bullets, Document, Heading, Paragraph, Part
+from .writers.document import Document
+from .writers.parts import Bullets, Heading, Paragraph, Part
 from .writers.table import Section, Table
-
-Fits = Mapping[str, Fit]
 
 _MOST_VARIABLES = 40
 
@@ -40,11 +38,6 @@ class Request:
     #: For the verdict, the checks and the map; by default those that the fits know.
     groups: Any = None
     coords: Any = None
-
-    @classmethod
-    def of(cls, title: str | None, labels: Any, groups: Any, coords: Any) -> "Request":
-        """To the folds, ``groups=False`` means rows one by one; it names no groups."""
-        return cls(title, labels, None if groups is False else groups, coords)
 
 
 def _facts(fits: Fits, ranking: Ranking | None) -> Table:
@@ -160,6 +153,8 @@ def comparison_report(
     fits: Fits, validation: Validation | None, request: Request, ranking: Ranking | None = None
 ) -> Document:
     lead = next(iter(fits.values()))
+    if request.groups is False:  # to the folds that means rows one by one; it names no groups
+        request = replace(request, groups=None)
     with (
         lead.progress("Reporting"),
         labelling(request.labels, ranking.fits if ranking else fits) as label,

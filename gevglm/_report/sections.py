@@ -9,7 +9,7 @@ from .._common.errors import DataError
 from .._data.sample import MemorySample
 from .._effects.effects import MOST_LEVELS_IN_SUMMARY, summary_effects
 from .._effects.variables import model_variables
-from .._inference.fit import Fit
+from .._inference.fit import Fits
 from .._inference.terms import random_sd
 from .._resampling.validation import Validation
 from .plots import calibration, curves, effects, ranking, residuals, terms
@@ -22,9 +22,7 @@ from .tables.comparison import coefficient_table, effects_table
 from .tables.labels import Labeller
 from .tables.options import Options
 from .tables.resampling import validation_tables
-from .writers.document import Heading, Paragraph, Part, Picture
-
-Fits = Mapping[str, Fit]
+from .writers.parts import Heading, Paragraph, Part, Picture
 
 ALPHA = 0.05
 _MOST_EFFECTS, _MOST_PANELS = 18, 6

@@ -1,24 +1,22 @@
 """The opening of a report: the verdict on the link, the ranking, and reasons for caution."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from .._common.errors import DataError
 from .._common.threads import numerics
 from .._common.words import listing, plural
 from .._fitting.verdict import Judgement, judge
-from .._inference.fit import Fit
+from .._inference.fit import Fits
 from .._resampling.selection import LIKELIHOOD_CRITERIA, Ranking
 from .._resampling.validation import Validation
 from .notes import NAMES, fixed
-from .writers.document import Bullets, Heading, Paragraph, Part
+from .writers.parts import Bullets, Heading, Paragraph, Part
 from .writers.table import Section, Table
 
 #: A held-out score is clearly better beyond this many standard errors and this share of itself.
 #: Paired errors ignore the noise of fitting, so alone they can make a trifle look certain.
 _CLEAR_ERRORS, _CLEAR_SHARE = 2, 1e-3
-
-Fits = Mapping[str, Fit]
 
 
 def judgement_or_reason(fits: Fits, groups: Any, coords: Any) -> Judgement | str:
@@ -60,8 +58,7 @@ def _cautions(fits: Fits, validation: Validation | None) -> Iterator[str]:
         yield f"Read the warnings under Diagnostics first; they concern {listing(topics, 10)}."
     if validation is not None and validation.splits_dependent:
         yield "The folds split rows that depend on each other, which flatters held-out scores."
-    about = next(iter(fits.values())).about
-    if (rarer := min(about.events, about.count - about.events)) < 100:
+    if (rarer := next(iter(fits.values())).about.rarer) < 100:
         yield f"With {plural(rarer, 'case')} of the rarer outcome, fits are hard to tell apart."
 
 

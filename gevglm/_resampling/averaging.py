@@ -1,6 +1,5 @@
 """Predictions and effects averaged over the candidates of a selection."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 
 from .._common.errors import DataError
 from .._common.words import listing
-from .._effects.effects import Effect, effect_estimates, explained
+from .._effects.effects import Wanted, effect_estimates, explained
 from .._effects.forecasts import Mixture
 from .._effects.prediction import forecast, predicted
 from .._effects.uncertainty import with_intervals
@@ -41,11 +40,7 @@ def averaged_forecast(ranking: Ranking, exog: Any, **keywords: Any) -> Mixture:
 
 
 def averaged_effects(
-    ranking: Ranking,
-    wanted: Callable[[Fit], list[Effect]],
-    alpha: float,
-    ratio: bool = False,
-    **where: Any,
+    ranking: Ranking, wanted: Wanted, alpha: float, ratio: bool, **where: Any
 ) -> pd.DataFrame:
     """Average effects θ_k with the weights w_k; a candidate without the variable counts as 0.
 

@@ -8,7 +8,6 @@ import numpy as np
 from .._common.arrays import Array
 from .._common.errors import DataError, SeparationError
 from .._common.threads import numerics
-from .._links.distributions import shape_of
 from .._solver.blocks import Block, MemoryRows
 from .._tuning.estimate import Estimate, estimate
 from .._tuning.settings import Settings
@@ -35,10 +34,6 @@ def _searched(
 def refit(block: Block, settings: Settings, like: Estimate | None = None) -> Estimate | str:
     """Return the fit to these rows, or the reason that there is none."""
     return _searched(block, settings, like)[0]
-
-
-def shape_or_nan(found: Estimate) -> float:
-    return (shape_of(found.distribution) or (np.nan,))[0]
 
 
 @dataclass(frozen=True)
@@ -74,4 +69,4 @@ def fold_fit(
         *(mixture(found, search, settings) if mixture else [(1, found)]), strict=True
     )
     p = np.average([member.forecast(held_out) for member in members], axis=0, weights=weights)
-    return FoldFit(p, shape_or_nan(found), found.ridge)
+    return FoldFit(p, found.xi, found.ridge)

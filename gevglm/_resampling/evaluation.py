@@ -1,6 +1,5 @@
 """Scores of fitted models on a test set."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,8 +16,8 @@ from .._data.source import Source
 from .._data.weights import Extras, product, read_numbers
 from .._effects.prediction import predicted
 from .._formula.columns import plain
-from .._inference.fit import Fit
-from .draws import FoldFit, Portion, shape_or_nan
+from .._inference.fit import Fit, Fits
+from .draws import FoldFit, Portion
 from .grouping import joined_keys
 from .held_out import Threshold
 from .validation import Validation, averaging, scored
@@ -96,7 +95,7 @@ def _units(fit: Fit, groups: Any, source: Source, usable: Array) -> Array | None
     return units
 
 
-def evaluate(fits: Mapping[str, Fit], test: NewSample, average_xi: Any = False) -> Validation:
+def evaluate(fits: Fits, test: NewSample, average_xi: Any = False) -> Validation:
     lead, prevalence = next(iter(fits.values())), Extras.of(prevalence=test.prevalence).prevalence
     average, findings = averaging(fits, average_xi)
     if isinstance(test.data, np.ndarray | list) and not lead.about.design.formula:
@@ -131,7 +130,7 @@ def evaluate(fits: Mapping[str, Fit], test: NewSample, average_xi: Any = False) 
         findings.append(_INDEPENDENT(covariance=lead.choice.description))
 
     found = {
-        name: [FoldFit(p[name][block.row], shape_or_nan(fit.estimate), fit.estimate.ridge)]
+        name: [FoldFit(p[name][block.row], fit.estimate.xi, fit.estimate.ridge)]
         for name, fit in fits.items()
     }
     whole, sizes = [Portion(np.arange(len(block.y)))], [(lead.about.rows, rows)]

@@ -13,6 +13,7 @@ from .._common.errors import DataError
 from .._common.findings import Finding, Kind
 from .._common.words import plural, shown
 from .._data.sample import MemorySample
+from .._fitting.options import NO_EFFECT
 from .._formula.columns import codes_of, is_labels, time_order
 from .._inference.fit import Fit
 from .._solver.blocks import Block
@@ -24,7 +25,6 @@ from .splits.squares import map_squares
 
 _NEEDS = {"block_size": "coords", "distance": "coords", "first_test": "time", "horizon": "time"}
 
-NO_EFFECT = Kind("arguments", "warning", "{name}= has no effect, because {reason}.")
 SPLITS_DEPENDENT = Kind(
     "folds",
     "note",

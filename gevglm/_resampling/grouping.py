@@ -7,12 +7,13 @@ import pandas as pd
 
 from .._common.arrays import Array, combined_codes
 from .._data.sample import MemorySample
+from .._data.source import KeyColumns
 from .._formula.columns import codes_of
 from .._formula.design import Grouping
 from .._inference.fit import Fit
 
 
-def joined_keys(keys: list[tuple[str, pd.Series]]) -> tuple[Array, str]:
+def joined_keys(keys: KeyColumns) -> tuple[Array, str]:
     """Make a group of each combination of the columns' values."""
     codes = combined_codes(np.column_stack([codes_of(values) for _, values in keys]))
     return codes, " × ".join(name for name, _ in keys)

@@ -1,6 +1,6 @@
 """Information criteria that put the candidates of a selection on one footing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,13 @@ from .._common.errors import DataError
 from .._common.findings import Finding, Kind
 from .._formula.design import Design
 from .._inference.criteria import (
+    charge,
     dispersion_rows,
     marginal_aic,
     pearson_dispersion,
     statistic_or_nan,
 )
-from .._inference.fit import Fit, marginal_rank
+from .._inference.fit import Fit, Fits, marginal_rank
 
 _DISPERSION = Kind(
     "selection",
@@ -43,7 +44,7 @@ _MARGINAL = Kind(
 )
 
 
-def _common_dispersion(fits: Mapping[str, Fit]) -> tuple[float, list[Finding]]:
+def _common_dispersion(fits: Fits) -> tuple[float, list[Finding]]:
     """Take one dispersion from the largest model, and at least 1 (Burnham and Anderson 2002)."""
     label = max(fits, key=lambda n: (fits[n].parameters, statistic_or_nan(fits[n], "llf")))
     found = pearson_dispersion(fits[label])
@@ -75,9 +76,7 @@ def check_comparable(designs: Sequence[Design], criterion: str) -> None:
         )
 
 
-def information(
-    fits: Mapping[str, Fit], criterion: str
-) -> tuple[pd.DataFrame, float | None, list[Finding]]:
+def information(fits: Fits, criterion: str) -> tuple[pd.DataFrame, float | None, list[Finding]]:
     """Return each fit's ``parameters``, ``llf`` and criterion, and any common dispersion.
 
     Beside a random term, a smooth's criterion must be marginal too. The QAICc is
@@ -89,21 +88,13 @@ def information(
     def row(fit: Fit) -> tuple[float, float, float]:
         k, llf, n = fit.parameters, statistic_or_nan(fit, "llf"), fit.about.count
         if dispersion is not None:
-            return k, llf, -2 * llf / dispersion + _penalty("aicc", k + 1, dispersion_rows(fit))
+            return k, llf, -2 * llf / dispersion + charge("aicc", k + 1, dispersion_rows(fit))
         terms = fit.estimate.solution.terms
         if not (marginal and terms and fit.about.design.smooths):
             return k, llf, statistic_or_nan(fit, criterion)
         k, llf = marginal_rank(fit.estimate) + fit.free_shape, -terms.marginal + 0 * llf
-        return (
-            k,
-            llf,
-            marginal_aic(fit) if criterion == "gic" else _penalty(criterion, k, n) - 2 * llf,
-        )
+        value = marginal_aic(fit) if criterion == "gic" else charge(criterion, k, n) - 2 * llf
+        return k, llf, value
 
     table = pd.DataFrame(map(row, fits.values()), list(fits), ["parameters", "llf", criterion])
     return table, dispersion, findings + [_MARGINAL()] * marginal
-
-
-def _penalty(criterion: str, k: float, n: float) -> float:
-    corrected = 2 * k * n / (n - k - 1) if n > k + 1 else np.inf
-    return {"aic": 2 * k, "aicc": corrected, "bic": k * np.log(n)}[criterion]

@@ -14,7 +14,7 @@ from .._common.errors import DataError
 from .._common.findings import Finding, Kind
 from .._common.threads import numerics
 from .._common.words import listing
-from .._effects.effects import Effect, effect_estimates, explained, summary_effects
+from .._effects.effects import Wanted, effect_estimates, explained, summary_effects
 from .._effects.forecasts import Forecast
 from .._effects.prediction import forecast, predicted
 from .._effects.uncertainty import with_intervals
@@ -77,14 +77,10 @@ class Pooling:
         return "link" if shared else "log-odds"
 
 
-def _names(fit: Fit) -> list[str]:
-    return list(compress(fit.about.design.names, fit.about.design.ordinary))
-
-
 def _check_alike(fits: Sequence[Fit]) -> None:
     if len(fits) < 2:
         raise ValueError(f"pool needs fits to at least two imputations; got {len(fits)}.")
-    names = _names(fits[0])
+    names = fits[0].about.design.ordinary_names
     for number, fit in enumerate(fits, start=1):
         for what, read in _SHARED.items():
             if read(fit) != read(fits[0]):
@@ -92,7 +88,7 @@ def _check_alike(fits: Sequence[Fit]) -> None:
                     f"The fits must share their {what}, but fit 1 has {read(fits[0])} and fit "
                     f"{number} has {read(fit)}."
                 )
-        if (own := _names(fit)) != names:
+        if (own := fit.about.design.ordinary_names) != names:
             odd = listing(sorted(set(own) ^ set(names))) or "the order of their terms"
             raise DataError(
                 "The fits must share one formula, with the same levels and reference levels, but "
@@ -110,12 +106,12 @@ def _findings(fits: Sequence[Fit]) -> Iterator[Finding]:
     if min(rows) < max(rows):
         yield _ROWS_DIFFER(least=min(rows), most=max(rows))
     relearnt = {code for fit in fits[1:] for code in design.learnt_differently(fit.about.design)}
-    shown = set(_names(fits[0]))
+    shown = set(design.ordinary_names)
     relearnt &= {code for term in design.terms if shown & {*term.names} for code in term.factors}
     if relearnt:
         yield _RELEARNT(terms=sorted(relearnt))
     if (lost := np.isnan(values).any(axis=0) & ~np.isnan(values).all(axis=0)).any():
-        yield _NO_ESTIMATE(terms=list(compress(_names(fits[0]), lost)))
+        yield _NO_ESTIMATE(terms=list(compress(design.ordinary_names, lost)))
 
 
 def pool(fits: Sequence[Fit]) -> Pooling:
@@ -188,9 +184,10 @@ def mean_terms(pooling: Pooling, scale: str) -> tuple[pd.DataFrame, pd.DataFrame
 
 
 def pooled_effects(
-    pooling: Pooling, wanted: Sequence[Effect], alpha: float, ratio: bool = False, **where: Any
+    pooling: Pooling, wanted: Wanted, alpha: float, ratio: bool, **where: Any
 ) -> pd.DataFrame:
-    frames = [effect_estimates(fit, wanted, ratio=ratio, **where) for fit in pooling.fits]
+    effects = wanted(pooling.fits[0])
+    frames = [effect_estimates(fit, effects, ratio=ratio, **where) for fit in pooling.fits]
     return explained(_tested(rubin(pooling, frames), alpha, ratio))
 
 

@@ -14,7 +14,7 @@ from .._solver.blocks import Block, MemoryRows
 from .._solver.problem import Problem
 from .._tuning.estimate import Estimate
 from .._tuning.settings import Settings
-from .draws import refit, shape_or_nan
+from .draws import refit
 from .grouping import groupings_of, nested_in
 from .splits.dealing import label_ranks
 
@@ -89,7 +89,7 @@ class Resampler:
         basis = found.layout.full_basis
         lost = np.isin(basis.dropped, self.original.layout.full_basis.kept)
         both[:, basis.null[:, lost].any(axis=1) | ~self.original.layout.estimable] = np.nan
-        return np.r_[both.ravel(), shape_or_nan(found)]
+        return np.r_[both.ravel(), found.xi]
 
     def fit_each(self, seed: int, numbers: Array) -> list[Array | str]:
         return [self.fit(np.random.default_rng([seed, n])) for n in numbers]

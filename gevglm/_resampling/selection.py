@@ -16,7 +16,7 @@ from .._common.threads import numerics
 from .._common.words import listing
 from .._data.sample import MemorySample
 from .._fitting.comparison import DEFAULT_ESTIMATORS, estimator_names
-from .._fitting.options import FitOptions
+from .._fitting.options import NO_EFFECT, FitOptions
 from .._inference.criteria import (
     criterion_unit,
     statistic_or_nan,
@@ -24,7 +24,7 @@ from .._inference.criteria import (
 )
 from .._inference.fit import Fit
 from .candidates import Candidate, crossed, fit_candidates
-from .folds import NO_EFFECT, Scheme
+from .folds import Scheme
 from .held_out import LARGER_IS_BETTER
 from .information import check_comparable, information
 from .validation import Validation, cross_validate
@@ -131,7 +131,7 @@ def _described(candidate: Candidate, fit: Fit | None) -> dict[str, Any]:
         "model": candidate.model,
         "estimator": candidate.estimator,
         "parameters": fit.parameters if fit else np.nan,
-        "xi": fit.xi if fit and fit.xi is not None else np.nan,
+        "xi": fit.estimate.xi if fit else np.nan,
         "llf": statistic_or_nan(fit, "llf") if fit else np.nan,
     }
 

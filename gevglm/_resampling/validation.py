@@ -13,7 +13,7 @@ from .._common.errors import DataError
 from .._common.findings import Finding, Kind, merged
 from .._common.threads import numerics
 from .._common.words import named_rows
-from .._inference.fit import Fit
+from .._inference.fit import Fits
 from .._inference.profile import search_mixture
 from .._solver.blocks import Block
 from .draws import FoldFit, Portion, fold_fit
@@ -81,7 +81,7 @@ class Validation:
         return any(f.kind in (SPLITS_DEPENDENT, GROUPS_IGNORED) for f in self.findings)
 
 
-def baselines_of(fits: Mapping[str, Fit]) -> dict[str, str]:
+def baselines_of(fits: Fits) -> dict[str, str]:
     """Set each fit against the logit of its own terms, else the first logit or the first fit."""
     logits = [name for name, fit in fits.items() if fit.is_logit]
     baselines = {}
@@ -116,7 +116,7 @@ def _differences(held_out: HeldOut, p: Mapping[str, Array], baselines: dict[str,
 
 
 def scored(
-    fits: Mapping[str, Fit],
+    fits: Fits,
     found: Mapping[str, Sequence[FoldFit]],
     base: Block,
     tests: Sequence[Portion],
@@ -185,7 +185,7 @@ def scored(
     )
 
 
-def averaging(fits: Mapping[str, Fit], average_xi: Any) -> tuple[bool, list[Finding]]:
+def averaging(fits: Fits, average_xi: Any) -> tuple[bool, list[Finding]]:
     """Say whether predictions are averaged over the shape, or why the request changes nothing."""
     if not flag("average_xi", average_xi):
         return False, []
@@ -194,9 +194,7 @@ def averaging(fits: Mapping[str, Fit], average_xi: Any) -> tuple[bool, list[Find
     return False, [_NOTHING_TO_AVERAGE()]
 
 
-def cross_validate(
-    fits: Mapping[str, Fit], scheme: Scheme, n_jobs: int | None, progress: bool
-) -> Validation:
+def cross_validate(fits: Fits, scheme: Scheme, n_jobs: int | None, progress: bool) -> Validation:
     lead = next(iter(fits.values()))
     samples = [fit.in_memory("Cross-validation") for fit in fits.values()]
     index, base = samples[0].source.index, samples[0].part.block()

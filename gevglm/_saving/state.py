@@ -27,7 +27,6 @@ from .values import FORMS
 PROTOCOL = 4
 _BUILT_IN = {type(None), bool, int, float, str, bytes}
 _NAMES = {kind: name for name, (kind, _) in ENTRIES.items()}
-_SAVED_AS = {key: name for name, key in REMEMBERED.items()}
 #: Every formula knows these names.
 _GIVEN = {("np", id(np)), ("pd", id(pd))}
 
@@ -86,9 +85,9 @@ def _is_scipys(value: Any) -> bool:
     )
 
 
-def _renamed(known: Mapping[tuple[Any, ...], Any], names: Mapping[str, str]) -> dict[Any, Any]:
-    """Rename what a fit remembers. What has no name is left to be worked out again."""
-    return {(names[key], *rest): value for (key, *rest), value in known.items() if key in names}
+def _lasting(known: Mapping[tuple[Any, ...], Any]) -> dict[Any, Any]:
+    """Keep what the format has a key for. The rest is left to be worked out again."""
+    return {key: value for key, value in known.items() if key[0] in REMEMBERED}
 
 
 def _as_saved(value: Any) -> Any:
@@ -99,7 +98,7 @@ def _as_saved(value: Any) -> Any:
         return None
     if isinstance(value, Fit):
         fit = value if isinstance(value.sample, MemorySample) else without_rows(value)
-        return replace(fit, known=_renamed(fit.known, _SAVED_AS))
+        return replace(fit, known=_lasting(fit.known))
     if isinstance(value, Expression):
         own = {k: _Users(k, v) for k, v in value.namespace.items() if (k, id(v)) not in _GIVEN}
         return replace(value, namespace=own)
@@ -222,7 +221,7 @@ def _built(name: str, parts: Entry) -> Any:
     if kind is None or not set(parts) <= set(keys):
         raise NewerFileError(f"which has more in an entry {name!r} than this one knows")
     if kind is Fit:
-        parts["remembered"] = _renamed(parts["remembered"], REMEMBERED)
+        parts["remembered"] = _lasting(parts["remembered"])
     held = {keys[key]: part for key, part in parts.items()}
     return _public(kind, held) if issubclass(kind, Public) else kind(**held)
 

@@ -58,11 +58,8 @@ def _scoring_step(rows: Rows, estimator: Estimator, beta: Array) -> tuple[Array,
 
 def _start(solver: Solver, estimator: Estimator) -> Array:
     """Fit outcomes shrunk towards the event rate, which no direction separates."""
-    rows, totals = solver.problem.rows, solver.problem.rows.totals
-    rate = totals.event_weight / totals.weight
-    rarer = min(totals.event_count, totals.count - totals.event_count)
-    width = solver.problem.layout.width
-    share = width / (width + 2 * rarer)
+    rows, width = solver.problem.rows, solver.problem.layout.width
+    rate, share = rows.totals.rate, width / (width + 2 * rows.totals.rarer)
     flat = solver.cold_start(estimator.distribution)
     shrunk = rows.map(lambda block: block.replace(y=block.y + share * (rate - block.y)))
     start = solver.rough(shrunk, FenchelYoungRows(estimator.distribution), flat).beta

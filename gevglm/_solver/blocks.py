@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from .._common.arrays import Array, column_range, gram
+from .._common.arrays import Array, column_range, gram, runs
 from .._common.threads import numerics, on_threads
 from .matrices import Compressed, as_quickest, joined
 
@@ -21,7 +21,7 @@ Sums = tuple[Any, ...]
 _EAGER_CELLS = 4_000_000
 _EAGER_SPARSE_CELLS = 2**27
 _COMPRESSED_CELLS = 2**24
-_SUBSAMPLE_ROWS = 20_000
+SUBSAMPLE_ROWS = 20_000
 
 
 class Covariates(Protocol):
@@ -106,6 +106,14 @@ class Block:
         parts = (getattr(self, field.name) for field in fields(self))
         return Block(*(None if part is None else part[rows] for part in parts))  # type: ignore[arg-type]
 
+    def thinned(self, shares: Array, seed: Any) -> "Block":
+        """Keep a random share of the non-events and of the events, weighted to stand for all."""
+        draws = np.random.default_rng(seed).random(len(self.y))
+        keep = draws < shares[0]
+        keep[self.events] = draws[self.events] < shares[1]
+        kept = self.take(np.flatnonzero(keep))
+        return kept.replace(importance=kept.weighted(1 / shares[kept.y.astype(int)]), count=None)
+
     def replace(self, **changes: Any) -> "Block":
         block = Block(**{field.name: getattr(self, field.name) for field in fields(self)} | changes)
         if block.x is self.x and "matrix" in vars(self):
@@ -120,6 +128,15 @@ class Totals:
     event_count: float
     weight: float
     event_weight: float
+
+    @property
+    def rate(self) -> float:
+        return self.event_weight / self.weight
+
+    @property
+    def rarer(self) -> float:
+        """The observations that have the rarer outcome."""
+        return min(self.event_count, self.count - self.event_count)
 
 
 def block_rows(width: int) -> int:
@@ -202,7 +219,7 @@ class MemoryRows(Rows):
         if rows <= size:
             return cls([block])
         size = 64 * ceil(rows / 64 / (2 * ceil(rows / size / 2)))  # equal pairs keep threads busy
-        return cls([block.take(slice(start, start + size)) for start in range(0, rows, size)])
+        return cls([block.take(some) for some in runs(rows, size)])
 
     def _prepared(self, block: Block) -> Block:
         for step in self._steps:
@@ -235,25 +252,21 @@ class MemoryRows(Rows):
 
     @cached_property
     def subsample(self) -> "MemoryRows | None":
-        size = max(_SUBSAMPLE_ROWS, 100 * self._blocks[0].x.shape[1])
+        size = max(SUBSAMPLE_ROWS, 100 * self._blocks[0].x.shape[1])
         if sum(len(block.y) for block in self._blocks) < 4 * size:
             return None
         (events,) = self.sum(lambda block: (len(block.events),))
         size = max(size, self.totals.rows // 25)
-        others = self.totals.rows - events
-        shares = np.minimum([size / max(others, 1), size / 2 / max(events, 1)], 1.0)
+        return thin(self.sum, size, self.totals.rows, events)
 
-        def thin(block: Block) -> Sums:
-            draws = np.random.default_rng(block.row[:1]).random(len(block.y))
-            keep = draws < shares[0]
-            keep[block.events] = draws[block.events] < shares[1]
-            kept = block.take(np.flatnonzero(keep))
-            importance = kept.weighted(1 / shares[kept.y.astype(int)])
-            return ([kept.replace(importance=importance, count=None, cell=None)],)
 
-        subsample = MemoryRows.of(_join(self.sum(thin)[0]))
-        subsample.subsample = None
-        return subsample
+def thin(add_up: Callable[..., Sums], size: float, rows: int, events: int) -> MemoryRows:
+    """Return a subsample of about `size` non-events and half as many events, in one pass."""
+    shares = np.minimum([size / max(rows - events, 1), size / 2 / max(events, 1)], 1.0)
+    (kept,) = add_up(lambda block: ([block.thinned(shares, block.row[:1]).replace(cell=None)],))
+    subsample = MemoryRows.of(_join(kept))
+    subsample.subsample = None
+    return subsample
 
 
 def _join(blocks: Sequence[Block]) -> Block:

@@ -64,6 +64,11 @@ class Groups:
         weights[list(self.random) or slice(0)] = random
         return self.by_level(weights) + (0.0 if self.pinned is None else HELD * self.pinned)
 
+    @property
+    def free_levels(self) -> int:
+        """The number of absorbed levels that have an effect to estimate."""
+        return int(np.count_nonzero(self.weights(1.0) == 0))
+
     def column(self, rows: Covariates, j: int) -> tuple[Array, Any]:
         """Return the rows' codes in one grouping, and what multiplies their effects."""
         assert rows.codes is not None
@@ -81,7 +86,7 @@ class Groups:
             total += own
         return total
 
-    def total(self, rows: Covariates, values: Array, power: int = 1) -> Array:
+    def level_total(self, rows: Covariates, values: Array, power: int = 1) -> Array:
         """Return Z' values, with the entries of Z raised to a power."""
         total = np.zeros(sum(self.sizes))
         for j, levels in enumerate(self.slices):
@@ -97,13 +102,13 @@ class Groups:
         width = block.x.shape[1]
         return block.predictor(theta[:width]) + self.times(block, theta[width:])
 
-    def gradient(self, block: Block, values: Array) -> Array:
+    def total(self, block: Block, values: Array) -> Array:
         """Return [X Z]' values."""
-        return np.concatenate([block.total(values), self.total(block, values)])
+        return np.concatenate([block.total(values), self.level_total(block, values)])
 
     def gram(self, block: Block, weight: Array) -> Bordered:
         """Return [X Z]' diag(weight) [X Z]."""
-        width, diagonal = block.x.shape[1], self.total(block, weight, power=2)
+        width, diagonal = block.x.shape[1], self.level_total(block, weight, power=2)
         if not self.sizes:
             return Bordered(block.gram(weight), np.zeros((0, width)), diagonal, width)
         *others, last = self._order

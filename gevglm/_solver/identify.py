@@ -12,7 +12,7 @@ from .basis import WELL_CONDITIONED, Basis, find_basis
 from .blocks import Block, Rows, Sums
 from .groups import HELD, Groups
 from .matrices import WIDE
-from .newton import AS_A_SUBSAMPLE, ROUGH, GroupedObjective, direction, minimize
+from .newton import AS_A_SUBSAMPLE, ROUGH, Objective, direction, minimize
 from .penalty import Penalty
 from .problem import Layout
 from .separation import Separation, find_separation, lone_separation, overlap
@@ -87,7 +87,7 @@ def identify_terms(rows: Rows, groups: Groups, smooths: tuple[tuple[int, ...], .
     """Identify the columns and levels that have no penalty; a penalty settles the others."""
 
     def census(block: Block) -> Sums:
-        return groups.total(block, np.ones(len(block.y)), power=0), [block.x.shape[1]]
+        return groups.level_total(block, np.ones(len(block.y)), power=0), [block.x.shape[1]]
 
     counts, (width, *_) = rows.sum(census)
     groups = replace(groups, seen=counts > 0)
@@ -152,7 +152,7 @@ def _without_constant_levels(rows: Rows, groups: Groups) -> tuple[Groups, Rows]:
         remaining, known = rows.map(groups.remaining), groups
 
         def outcomes(block: Block, known: Groups = known) -> Sums:
-            both = (known.total(block, y, power=0) for y in (block.y, 1 - block.y))
+            both = (known.level_total(block, y, power=0) for y in (block.y, 1 - block.y))
             return *both, [block.x.shape[1]]
 
         events, others, (width, *_) = remaining.sum(outcomes)
@@ -203,7 +203,7 @@ def _overlap_within(rows: Rows, groups: Groups, width: int) -> tuple[Array, Arra
     step tends to a direction that moves the separated rows by about 1, and no other.
     """
     weights = groups.weights(HELD)
-    objective = GroupedObjective(rows, FenchelYoungRows(Logistic()), None, groups, weights)
+    objective = Objective(rows, FenchelYoungRows(Logistic()), None, groups, weights)
 
     def moves(step: Array) -> Sums:
         def counts(block: Block) -> Sums:
@@ -215,13 +215,15 @@ def _overlap_within(rows: Rows, groups: Groups, width: int) -> tuple[Array, Arra
     def nudge(theta: Array) -> Array:
         def sums(block: Block) -> Sums:
             residual = block.weighted(block.y - Logistic().cdf(groups.predictor(block, theta)))
-            return groups.gradient(block, residual), groups.gram(block, np.abs(residual))
+            return groups.total(block, residual), groups.gram(block, np.abs(residual))
 
         imbalance, cross = rows.sum(sums)
         return direction(-imbalance, cross.plus(None, weights))
 
     def rates(block: Block) -> Sums:
-        return tuple(groups.total(block, block.weighted(y), 0) for y in (block.y, 1 - block.y))
+        return tuple(
+            groups.level_total(block, block.weighted(y), 0) for y in (block.y, 1 - block.y)
+        )
 
     theta, (events, others) = np.zeros(width + len(weights)), rows.sum(rates)
     largest = max(

@@ -64,7 +64,10 @@ class Compressed(NDArrayOperatorsMixin):
         """Take some rows, or else all rows of some columns."""
         if not isinstance(key, tuple):
             return Compressed(self.entries[key])
-        if isinstance(columns := key[1], int | np.integer):
+        rows, columns = key
+        if rows is not Ellipsis and not (isinstance(rows, slice) and rows == slice(None)):
+            raise IndexError("Take the rows of a compressed matrix first, and then its columns.")
+        if isinstance(columns, int | np.integer):
             return self[:, [columns]][:, 0]
         taken = self.entries[:, columns]
         return Compressed(taken) if taken.shape[1] >= WIDE else taken.toarray()
@@ -98,10 +101,8 @@ class _Products:
         x.eliminate_zeros()
         counts, columns = np.diff(x.indptr).astype(np.intp), x.indices.astype(np.intp)
         row = np.repeat(np.arange(rows), counts)
-        values, places = (
-            x.data[:, None] * dense[row],
-            columns[:, None] + width * np.arange(len(full)),
-        )
+        values = x.data[:, None] * dense[row]
+        places = columns[:, None] + width * np.arange(len(full))
         starts = x.indptr.astype(np.intp) * len(full)
         with_full = (values.ravel(), places.ravel(), starts), (len(full) * width, rows)
         partners = counts[row]

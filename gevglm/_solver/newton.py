@@ -40,40 +40,13 @@ class Solution:
 
 @dataclass(frozen=True)
 class Objective:
+    """The summed loss and its penalty, in the dense coefficients and then any levels' effects."""
+
     rows: Rows
     estimator: Estimator | FeasibilityRows
     penalty: Array | None = None
-
-    def __call__(self, beta: Array, hessian: Array | None = None) -> Evaluation:
-        """A `hessian` that is given is taken to hold here, which saves most of the pass."""
-        estimator, known = self.estimator, hessian is not None
-
-        def sums(block: Block) -> Sums:
-            loss = estimator.loss(block.predictor(beta), block)
-            return (
-                np.nan if loss.value is None else block.weighted(loss.value).sum(),
-                block.total(block.weighted(loss.slope)),
-                0 if known else block.gram(block.weighted(loss.curvature)),
-                loss.patched,
-            )
-
-        value, gradient, own, patched = self.rows.sum(sums)
-        if self.penalty is not None:
-            pull = self.penalty @ beta
-            value, gradient = value + pull @ beta / 2, gradient + pull
-            own = own + self.penalty
-        return Evaluation(value, gradient, hessian if known else own, patched)
-
-
-@dataclass(frozen=True)
-class GroupedObjective:
-    """An `Objective` in the dense coefficients followed by the effects of the groups' levels."""
-
-    rows: Rows
-    estimator: Estimator | FeasibilityRows
-    penalty: Array | None
-    groups: Groups
-    level_weights: Array
+    groups: Groups | None = None
+    level_weights: Array = field(default_factory=lambda: np.zeros(0))
     #: A constant that is added to the dense coefficients' gradient.
     correction: Array | None = None
 
@@ -81,30 +54,40 @@ class GroupedObjective:
     def _longest_step(self) -> float:
         return float(np.diff(self.estimator.distribution.ppf(np.array([0.01, 0.5])))[0])
 
-    def __call__(self, theta: Array, hessian: Bordered | None = None) -> Evaluation:
-        estimator, groups, known = self.estimator, self.groups, hessian is not None
+    def __call__(self, theta: Array, hessian: Any = None) -> Evaluation:
+        """A `hessian` that is given is taken to hold here, which saves most of the pass."""
+        estimator, known = self.estimator, hessian is not None
+        # Either gives a block's products: those of [X Z], or of X alone.
+        design = self.groups or Block
 
         def sums(block: Block) -> Sums:
-            loss = estimator.loss(groups.predictor(block, theta), block)
+            loss = estimator.loss(design.predictor(block, theta), block)
             return (
                 np.nan if loss.value is None else block.weighted(loss.value).sum(),
-                groups.gradient(block, block.weighted(loss.slope)),
-                0 if known else groups.gram(block, block.weighted(loss.curvature)),
+                design.total(block, block.weighted(loss.slope)),
+                0 if known else design.gram(block, block.weighted(loss.curvature)),
                 loss.patched,
             )
 
         value, gradient, own, patched = self.rows.sum(sums)
-        beta, effects = np.split(theta, [len(theta) - len(self.level_weights)])
-        shrinking = 0 * beta if self.penalty is None else self.penalty @ beta
-        pull = np.concatenate([shrinking, self.level_weights * effects])
-        value, gradient = value + pull @ theta / 2, gradient + pull
+        width = len(theta) - len(self.level_weights)
+        beta, effects = theta[:width], theta[width:]
+        if self.penalty is not None or len(effects):
+            shrinking = 0 * beta if self.penalty is None else self.penalty @ beta
+            pull = np.concatenate([shrinking, self.level_weights * effects])
+            value, gradient = value + pull @ theta / 2, gradient + pull
         if self.correction is not None:
             value += self.correction @ beta
-            gradient[: len(beta)] += self.correction
-        # A level with all its rows outside the support has no curvature to limit its step.
-        damping = np.abs(gradient[len(beta) :]) / self._longest_step * (self.level_weights == 0)
-        hessian = hessian if known else own.plus(self.penalty, self.level_weights + damping)
-        return Evaluation(value, gradient, hessian, patched)
+            gradient[:width] += self.correction
+        if known:
+            own = hessian
+        elif self.groups is not None:
+            # A level with all its rows outside the support has no curvature to limit its step.
+            damping = np.abs(gradient[width:]) / self._longest_step * (self.level_weights == 0)
+            own = own.plus(self.penalty, self.level_weights + damping)
+        elif self.penalty is not None:
+            own = own + self.penalty
+        return Evaluation(value, gradient, own, patched)
 
 
 def direction(gradient: Array, hessian: Array | Bordered) -> Array:
@@ -127,7 +110,7 @@ def _steady(before: Any, after: Any) -> bool:
 
 
 def _line_search(
-    objective: Objective | GroupedObjective, beta: Array, here: Evaluation, step: Array
+    objective: Objective, beta: Array, here: Evaluation, step: Array
 ) -> tuple[Array, Evaluation] | None:
     """Find a lower point along `step`, from slopes alone when the loss has no value."""
     descent = -(here.gradient @ step)
@@ -160,7 +143,7 @@ def _line_search(
 
 
 def _chord_step(
-    objective: Objective | GroupedObjective, beta: Array, here: Evaluation, step: Array
+    objective: Objective, beta: Array, here: Evaluation, step: Array
 ) -> tuple[Array, Evaluation] | None:
     """Take the whole step and keep the Hessian, if that cuts the distance at least tenfold."""
     trial = objective(beta + step, here.hessian)
@@ -171,7 +154,7 @@ def _chord_step(
 
 
 def minimize(
-    objective: Objective | GroupedObjective,
+    objective: Objective,
     start: Array,
     maxiter: int,
     enough: float = 0.0,

@@ -10,7 +10,7 @@ from .._links.losses import Estimator, FeasibilityRows, LikelihoodRows
 from .basis import Basis
 from .blocks import Block, Covariates, Rows, Sums
 from .groups import HELD, Groups
-from .newton import GroupedObjective, Objective, Solution
+from .newton import Objective, Solution
 from .penalty import Penalty, total_penalty
 from .separation import Separation
 from .terms import Terms
@@ -119,14 +119,12 @@ class Problem:
         """The number of parameters that the rows in use have to estimate."""
         return self.layout.width
 
-    def objective(
-        self, rows: Rows, estimator: Estimator | FeasibilityRows
-    ) -> Objective | GroupedObjective:
+    def objective(self, rows: Rows, estimator: Estimator | FeasibilityRows) -> Objective:
         groups = self.layout.groups
         if groups is None:
             return Objective(rows, estimator, self.penalty)
         weights = groups.weights(1.0) if self.level_weights is None else self.level_weights
-        return GroupedObjective(rows, estimator, self.penalty, groups, weights, self.correction)
+        return Objective(rows, estimator, self.penalty, groups, weights, self.correction)
 
     def weighted(self, weights: Array, correction: Array | None = None) -> "Problem":
         """Give each smooth, and then each random term, the weight of its penalty."""
@@ -205,8 +203,7 @@ class Profiled(Problem):
 
     @property
     def parameters(self) -> float:
-        groups, penalised = self.terms.groups, sum(map(len, self.layout.smooths))
-        absorbed = np.count_nonzero(groups.weights(1.0) == 0)
+        penalised, absorbed = sum(map(len, self.layout.smooths)), self.terms.groups.free_levels
         return float(self.layout.width - penalised + self.terms.edf.sum() + absorbed)
 
     def at(self, solution: Solution, observed: Estimator | None = None) -> Problem:

@@ -29,7 +29,7 @@ class Solver:
     def cold_start(self, distribution: Distribution) -> Array:
         """Regress the link of the guiding logit's probabilities on the design."""
         rows, guide = self.problem.subsample or self.problem.rows, self.problem.layout.guide
-        rate = rows.totals.event_weight / rows.totals.weight
+        rate = rows.totals.rate
         groups = self.problem.layout.groups or Groups()
 
         def sums(block: Block) -> Sums:
@@ -44,7 +44,7 @@ class Solver:
             target[~np.isfinite(target)] = 0.0
             if block.offset is not None:
                 target = target - block.offset
-            return -groups.gradient(block, weight * target), groups.gram(block, weight)
+            return -groups.total(block, weight * target), groups.gram(block, weight)
 
         gradient, cross = rows.sum(sums)
         if self.problem.layout.groups is None:

@@ -7,7 +7,7 @@ import numpy as np
 from .._common.arrays import Array
 from .._common.errors import DataError, SeparationError
 from .._links.averaged import Averaged
-from .._links.distributions import Distribution, gev
+from .._links.distributions import Distribution, gev, shape_of
 from .._links.exposure import exposed
 from .._links.losses import Estimator
 from .._solver.bias import less_sampling_bias, reduce_bias
@@ -38,6 +38,11 @@ class Estimate:
     finite_separation: Separation | None = None
     #: Cross-validated scores, as rows of shape, ridge and score.
     tuning: Array | None = None
+
+    @property
+    def xi(self) -> float:
+        """NaN for a link that has no shape."""
+        return (shape_of(self.distribution) or (np.nan,))[0]
 
     @property
     def coefficients(self) -> Array:
@@ -175,7 +180,7 @@ def cross_validated_scores(rows: Rows, settings: Settings) -> Array:
     score = ROW_SCORES[settings.xi_criterion or "brier"]
     shapes = shape_grid(settings.xi_bounds) if settings.xi_criterion else [np.nan]
     table = np.array([(xi, ridge, 0.0) for ridge in settings.ridge for xi in shapes])
-    rate = rows.totals.event_weight / rows.totals.weight
+    rate = rows.totals.rate
     for kept, test in inner_folds(rows.gathered()):
         train, fit = MemoryRows.of(kept), None
         for entry in table:

@@ -71,8 +71,8 @@ class Quadratic:
                 information = variance = bounded_information(estimator, t, block)
             inflated = squares if block.importance is None else squares * block.importance
             totals = [v.sum() for v in (information, variance, squares, inflated)]
-            by_level = groups.total(block, variance, 2)
-            scores = groups.gradient(block, block.weighted(rows.score))
+            by_level = groups.level_total(block, variance, 2)
+            scores = groups.total(block, block.weighted(rows.score))
             return groups.gram(block, information), by_level, *totals, scores
 
         return self.problem.rows.sum(sums)
@@ -137,7 +137,7 @@ class Quadratic:
             slope = derivative(lambda at: bounded_information(estimator, at, block), t)
             base = 0.0 if fixed is None else groups.quadratic_forms(block, fixed)
             forms = (groups.quadratic_forms(block, each) - base for each in levels)
-            return tuple(groups.gradient(block, slope * form) for form in forms)
+            return tuple(groups.total(block, slope * form) for form in forms)
 
         return list(self.problem.rows.sum(sums))
 
@@ -170,14 +170,14 @@ class Quadratic:
                 return estimator.loss(at, block).slope
 
             t = groups.predictor(block, theta)
-            total = groups.gradient(
+            total = groups.total(
                 block, block.weighted(posterior.mean(slope, t, block) - slope(t)) * 2 / phi
             )
             if len(groups.sizes) > 1:
                 forms = groups.quadratic_forms(block, levels) - posterior.own_variance(block) / phi
                 forms -= 0.0 if fixed is None else groups.quadratic_forms(block, fixed)
                 bend = derivative(lambda at: bounded_information(estimator, at, block), t)
-                total += groups.gradient(block, bend * forms)
+                total += groups.total(block, bend * forms)
             return (total,)
 
         # The levels' own equations hold only on average. Projecting them out removes their noise.
@@ -207,7 +207,7 @@ class Quadratic:
             t = groups.predictor(block, theta)
             slope = exposed(estimator.distribution, block.effort).log_pdf_slope(t)
             pull = bounded_information(estimator, t, block) * slope * groups.times(block, variances)
-            return (groups.gradient(block, pull),)
+            return (groups.total(block, pull),)
 
         return -self._halved(self.hessian, self.problem.rows.sum(sums)[0])
 

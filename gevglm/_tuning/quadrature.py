@@ -61,7 +61,7 @@ class Posterior:
         spread: Array,
         variance: float,
     ) -> "Posterior":
-        term, rate = finest_term(groups), rows.totals.event_weight / rows.totals.weight
+        term, rate = finest_term(groups), rows.totals.rate
         log_odds = spread.max() * link.pdf(link.ppf(np.array([rate]))) / (rate * (1 - rate))
         nodes, weights = _FEWER_NODES if log_odds < _NARROW else _NODES
 

@@ -112,10 +112,8 @@ def _with_terms(problem: Profiled, estimator: Estimator) -> ShapeInfluence:
     """
     whole, fitted, link = problem.whole, problem.terms, estimator.distribution
     groups, width = fitted.groups, problem.layout.width
-    theta, convex = (
-        np.r_[problem.solution.beta, fitted.effects],
-        isinstance(estimator, FenchelYoungRows),
-    )
+    theta = np.r_[problem.solution.beta, fitted.effects]
+    convex = isinstance(estimator, FenchelYoungRows)
 
     def at_rows(block: Block) -> tuple[Array, RowScore, Array]:
         t = groups.predictor(block, theta)
@@ -128,7 +126,7 @@ def _with_terms(problem: Profiled, estimator: Estimator) -> ShapeInfluence:
         both = np.column_stack(
             [np.ones(len(t)), t if block.offset is None else t - block.offset, shift]
         )
-        drifts = (groups.gradient(block, weight * column) for column in both.T[1:])
+        drifts = (groups.total(block, weight * column) for column in both.T[1:])
         return groups.gram(block, weight), *drifts, gram(both, weight)
 
     information, scale_drift, drift, moments = whole.rows.sum(first)
@@ -172,8 +170,8 @@ def _with_terms(problem: Profiled, estimator: Estimator) -> ShapeInfluence:
         if posterior is not None:
             score = marginal_score(block, t, moved, posterior)
         own = (
-            groups.gradient(block, weight * pulled),
-            groups.gradient(block, block.weighted(terms.score)),
+            groups.total(block, weight * pulled),
+            groups.total(block, block.weighted(terms.score)),
         )
         return score, weight @ (moved * pulled), *own, _criterion(estimator, t, block, terms)
 

@@ -11,15 +11,9 @@ import sys
 import pytest
 
 from gevglm._common.words import count, number, p_value
-from gevglm._report.writers.document import (
-    Bullets,
-    Document,
-    Heading,
-    Paragraph,
-    Picture,
-    check_suffix,
-)
+from gevglm._report.writers.document import Document, check_suffix
 from gevglm._report.writers.layout import characters
+from gevglm._report.writers.parts import Bullets, Heading, Paragraph, Picture
 from gevglm._report.writers.summary import Summary
 from gevglm._report.writers.table import Section, Table
 

@@ -17,7 +17,7 @@ from gevglm._report.methods import methods
 from gevglm._report.report import Request, comparison_report
 from gevglm._report.sections import report_columns
 from gevglm._report.verdict import opening
-from gevglm._report.writers.document import Heading, Picture
+from gevglm._report.writers.parts import Heading, Picture
 
 pyplot = pytest.importorskip("matplotlib.pyplot")
 pytestmark = pytest.mark.filterwarnings("ignore::gevglm.GevglmWarning")

@@ -57,7 +57,7 @@ def test_every_attribute_of_a_public_object_has_a_key(things):
 def test_all_that_a_fit_remembers_has_a_name():
     sources = (path.read_text("utf-8") for path in Path(gevglm.__file__).parent.rglob("*.py"))
     keys = {key for text in sources for key in re.findall(r'@remembered\("(.+?)"', text)}
-    assert keys == {*record.REMEMBERED.values(), *record.FORGOTTEN}
+    assert keys == {*record.REMEMBERED, *record.FORGOTTEN}
 
 
 def entries_in(state):

@@ -85,7 +85,7 @@ def test_a_subsample_changes_no_answer(monkeypatch, estimator, terms):
 
     found = fit()
     assert found._fit.work.unsolved.subsample is not None
-    monkeypatch.setattr(blocks, "_SUBSAMPLE_ROWS", len(data))
+    monkeypatch.setattr(blocks, "SUBSAMPLE_ROWS", len(data))
     expected = fit()
     tolerance = 1e-3 if "s(" in terms else 1e-5  # in standard errors
     assert_allclose((found.params - expected.params) / expected.bse, 0, atol=tolerance)

@@ -8,10 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._common.arrays import Array
+from ..._common.arrays import Array, runs
 from ..._formula.columns import places_among
 from ..._formula.design import Design
-from ..._solver.blocks import Block, Item, MemoryRows, Result, Rows, Sums, Totals, block_rows
+from ..._solver.blocks import (
+    SUBSAMPLE_ROWS,
+    Block,
+    Item,
+    MemoryRows,
+    Result,
+    Rows,
+    Sums,
+    Totals,
+    block_rows,
+    thin,
+)
 from ..keys import key_column
 from ..response import Response
 from ..sample import Cells, Part
@@ -21,7 +32,6 @@ from .partitions import Partitions, changed, together
 
 #: The subsample holds about this many numbers of the design at most.
 SUBSAMPLE_NUMBERS = 6_000_000
-_SUBSAMPLE_ROWS = 20_000
 _PART_NUMBERS = 2_000_000
 #: About what a row holds beside its design: the outcome, its position, weights and codes.
 _OTHER_NUMBERS = 4
@@ -77,13 +87,13 @@ class Parts:
         whole = rows.part(np.empty((len(rows), 0)), design, self.response)
         whole = replace(whole, outcome_factors=self.outcome_factors, cell=self._cells(rows.source))
 
-        def piece(start: int) -> Piece:
-            part = whole.take(places := slice(start, start + size))
+        def piece(places: slice) -> Piece:
+            part = whole.take(places)
             own = {code: values[places] for code, values in encoded.items()}
             x = design.stored(own, len(part.y))
             return replace(part, x=x), rows, places
 
-        return _mark(whole, encoded.values()), map(piece, range(0, len(rows), size))
+        return _mark(whole, encoded.values()), map(piece, runs(len(rows), size))
 
     def __call__(self, frame: pd.DataFrame, number: int) -> tuple[Array | None, Iterator[Piece]]:
         size = max(2048, _PART_NUMBERS // len(self.design.names))
@@ -140,9 +150,12 @@ class PartitionRows(Rows):
         """Hard fits, which try many starts, are mostly small: a pass is then all overhead."""
         rows = self.mark[0, 0]
         if rows * (len(self.blocks.parts.design.names) + _OTHER_NUMBERS) <= SUBSAMPLE_NUMBERS:
-            whole = replace(self.blocks, steps=())
-            fetched = self.partitions.sum(whole, lambda block: ([block],), share=False)
-            self.kept += checked(fetched, self.mark)[0]
+            whole = replace(self, blocks=replace(self.blocks, steps=()))
+            self.kept += whole._fetch(lambda block: ([block],))[0]
+
+    def _fetch(self, function: Callable[[Block], Sums]) -> Sums:
+        """Make a pass alone: tasks that shared it would each fetch a copy of the rows."""
+        return checked(self.partitions.sum(self.blocks, function, share=False), self.mark)
 
     def map(self, function: Callable[[Block], Block]) -> "PartitionRows":
         blocks = replace(self.blocks, steps=(*self.blocks.steps, function))
@@ -162,21 +175,8 @@ class PartitionRows(Rows):
             subsample = self.parent.subsample
             return subsample if subsample is None or self.step is None else subsample.map(self.step)
         rows, width = self.totals.rows, len(self.blocks.parts.design.names)
-        wanted = max(_SUBSAMPLE_ROWS, 100 * width)
+        wanted = max(SUBSAMPLE_ROWS, 100 * width)
         size = min(max(wanted, rows // 25), SUBSAMPLE_NUMBERS / 1.5 / width)
         if rows < 4 * min(wanted, size) or size < 10 * width:
             return None
-        counts = np.maximum([rows - self.event_rows, self.event_rows], 1)
-        shares = np.minimum(np.array([size, size / 2]) / counts, 1.0)
-
-        def thin(block: Block) -> Sums:
-            share = shares[block.y.astype(int)]
-            kept = np.flatnonzero(np.random.default_rng(block.row[:1]).random(len(share)) < share)
-            block = block.take(kept)
-            return ([block.replace(importance=block.weighted(1 / share[kept]), count=None)],)
-
-        # Tasks that shared this pass would each fetch a copy.
-        (kept,) = checked(self.partitions.sum(self.blocks, thin, share=False), self.mark)
-        subsample = MemoryRows.of(MemoryRows(kept).gathered())
-        subsample.subsample = None
-        return subsample
+        return thin(self._fetch, size, rows, self.event_rows)

@@ -20,6 +20,7 @@ from ..assemble import Extent, Plan, census
 from ..frames import ByName
 from ..keys import Keys, key_column
 from ..sample import About, Cells, MemorySample, Part, Sample, row_digest, variable_ranges
+from ..source import KeyColumns
 from ..usable import Reader, Usable
 from .partitions import Partitions, changed, header
 from .progress import progress
@@ -130,7 +131,7 @@ class PartitionSample(Sample):
         self._keyed[names] = partitions, _starts(sums[0]), table
         return self._keyed[names]
 
-    def keys(self, given: Any, role: str) -> list[tuple[str, pd.Series]]:
+    def keys(self, given: Any, role: str) -> KeyColumns:
         names = tuple(given) if isinstance(given, list | tuple) else (given,)
         if not all(isinstance(name, str) for name in names):
             raise DataError(
@@ -144,7 +145,7 @@ class PartitionSample(Sample):
         table = self._keyed_by(names, role)[2]
         return [(name, table[j].rename(name)) for j, name in enumerate(names)]
 
-    def cells(self, keys: list[tuple[str, pd.Series]], codes: Array) -> Cells:
+    def cells(self, keys: KeyColumns, codes: Array) -> Cells:
         names = tuple(name for name, _ in keys)
         return Cells(codes, self._keyed[names][2].set_axis(list(names), axis=1))
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from ..._common.arrays import Array, combined_codes, gram, group_sums
+from ..._common.arrays import Array, combined_codes, gram, group_sums, runs
 from ..._common.errors import DataError
 from ..._common.words import listing, shown
 from ..._formula.columns import categorical, codes_of, is_labels, label_findings
@@ -234,13 +234,11 @@ def effective_clusters(moves: tuple[Array, ...], gradients: Array) -> Array:
     """
     counts = np.full(len(gradients), np.inf)
     for way in moves:
-        size = 1 + _NUMBERS_AT_ONCE // len(way)
-        for start in range(0, len(gradients), size):
-            squares = (gradients[start : start + size] @ way.T) ** 2
+        for some in runs(len(gradients), 1 + _NUMBERS_AT_ONCE // len(way)):
+            squares = (gradients[some] @ way.T) ** 2
             with np.errstate(all="ignore"):
                 count = 1 / ((squares / squares.sum(axis=1, keepdims=True)) ** 2).sum(axis=1)
-            own = counts[start : start + size]
-            own[:] = np.minimum(own, np.fmin(count, max(len(way) - 1, 1)))
+            counts[some] = np.minimum(counts[some], np.fmin(count, max(len(way) - 1, 1)))
     return counts
 
 

@@ -10,17 +10,16 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 
 from ..._common.arrays import Array, combined_codes, group_sums, renumbered
 from ..._common.findings import Finding
 from ..._common.words import listing
 from ..._data.sample import Sample
+from ..._data.source import KeyColumns
 from ..._formula.columns import is_labels, label_findings
 from ..._solver.blocks import Block
 
 COVARIANCES: dict[str, type["Covariance"]] = {}
-Keys = list[tuple[str, pd.Series]]
 
 
 class Covariance:
@@ -90,7 +89,7 @@ class Request:
     kind: str
     keywords: Mapping[str, Any]
     sample: Sample
-    keys_read: Keys = field(default_factory=list)
+    keys_read: KeyColumns = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
     def required(self, key: str) -> Any:
@@ -98,7 +97,7 @@ class Request:
             raise ValueError(f"cov_type={self.kind!r} needs cov_kwds={{{key!r}: ...}}.")
         return self.keywords[key]
 
-    def keys(self, roles: str | tuple[str, ...], count: int | None = None) -> Keys:
+    def keys(self, roles: str | tuple[str, ...], count: int | None = None) -> KeyColumns:
         if isinstance(roles, str):
             role, given = roles, self.required(roles)
         else:
@@ -186,7 +185,7 @@ def as_cells(*columns: Array) -> tuple[Array, Array]:
     return cells, example
 
 
-def names_of(keys: Keys) -> str:
+def names_of(keys: KeyColumns) -> str:
     return listing(name for name, _ in keys)
 
 

@@ -16,10 +16,10 @@ from ..._common.arrays import Array, gram
 from ..._common.errors import DataError
 from ..._common.findings import Kind
 from ..._common.threads import on_threads
+from ..._data.source import KeyColumns
 from ..._formula.columns import codes_of, numbers, time_order
 from .kinds import (
     Dependence,
-    Keys,
     Request,
     as_cells,
     cluster_factor,
@@ -64,7 +64,7 @@ SPARSE_PERIODS = Kind(
 )
 
 
-def read_places(keys: Keys, distance: str | None) -> tuple[Keys, bool]:
+def read_places(keys: KeyColumns, distance: str | None) -> tuple[KeyColumns, bool]:
     """Say whether two coordinates are on the sphere, and if so put the latitude first."""
     first, second = (set(map(str.casefold, _WORDS.findall(name))) for name, _ in keys)
     if first & _LONGITUDE and second & _LATITUDE:
@@ -76,7 +76,7 @@ def read_places(keys: Keys, distance: str | None) -> tuple[Keys, bool]:
     return keys[::-1] if x_first else keys, spherical
 
 
-def _on_the_sphere(degrees: Array, keys: Keys) -> Array:
+def _on_the_sphere(degrees: Array, keys: KeyColumns) -> Array:
     if (np.abs(degrees) > (90, 360)).any():
         raise DataError(
             f"{names_of(keys)} are not a latitude and a longitude in degrees, in that order. For "

@@ -12,6 +12,7 @@ from ..._common.arrays import (
     eigenvalues_exceed,
     gram,
     inverse,
+    pseudo_inverse,
     quadratic_forms,
     scale_rows,
     unit_diagonal,
@@ -161,7 +162,8 @@ def sandwich(
     model_based, power = recipe.method.model_based, recipe.method.leverage_power
     expected = model_based or recipe.expected_information
     hat = _hat_values(problem, estimator, beta) if power else None
-    shape = None if shape is None or shape.flat else shape
+    shape, dependence = None if shape is None or shape.flat else shape, recipe.dependence
+    stacks = dependence is not None or shape is not None  # else no matrix of scores is needed
 
     def stacked(block: Block, t: Array, terms: RowScore, factor: Array) -> Array:
         """Multiply each row's design, and its part in the shape's equation, by a factor."""
@@ -181,10 +183,9 @@ def sandwich(
         if hat is not None:
             score = score / np.maximum(1 - hat(block, terms.information), 1e-8) ** power
         weight = block.weighted(terms.information if expected else terms.curvature)
-        if recipe.dependence is None and shape is None:  # which needs no matrix of scores
-            return block.gram(weight), block.gram(block.counted(score * score)), 0
-        alone = 0 if recipe.dependence is None else block.gram(block.counted(score * score))
-        return block.gram(weight), recipe.collect(block, stacked(block, t, terms, score)), alone
+        alone = 0 if stacks and not dependence else block.gram(block.counted(score * score))
+        collected = recipe.collect(block, stacked(block, t, terms, score)) if stacks else alone
+        return block.gram(weight), collected, alone
 
     def levers(block: Block) -> Array:
         t = block.predictor(beta)
@@ -194,7 +195,7 @@ def sandwich(
     information, collected, independent = problem.rows.sum(sums)
     inverted = _inverted(problem, information)
     plain, meat, units = recipe.meats(collected, problem)
-    width, dependence, unseen = len(beta), recipe.dependence, None
+    width, unseen = len(beta), None
     scores: list[Array] = []
     if dependence is not None:
         spread = problem.prior_meat(dependent=True)  # which no cancelling can hide
@@ -305,8 +306,7 @@ def joint_count(ways: list[Array], meat: Array) -> float:
     """
     counts = [np.inf]
     for totals in ways:
-        scaled, scale = unit_diagonal(gram(totals))
-        metric = np.linalg.pinv(scaled, 1e-9, hermitian=True) / np.outer(scale, scale)
+        metric = pseudo_inverse(gram(totals), 1e-9)
         shares = quadratic_forms(totals, metric)
         # A dyadic meat has all the noise of its members' sums, but only part of their size.
         size = np.clip(np.trace(metric @ meat), 0, shares.sum())

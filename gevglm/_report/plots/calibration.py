@@ -1,27 +1,34 @@
 """Do the predicted probabilities match the observed rates?"""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from ..._common.arrays import Array
 from ..._common.errors import DataError
-from ..._inference.fit import Fit
+from ..._inference.fit import Fits
 from ..notes import level
-from .canvas import GUIDE, axes, dodge, finish, level_ticks, literal, percent, root_scale, styled
+from .canvas import (
+    GUIDE,
+    Axes,
+    Figure,
+    axes,
+    dodge,
+    finish,
+    level_ticks,
+    literal,
+    percent,
+    root_scale,
+    styled,
+)
 from .data import Evidence, Scored, bin_means, bin_rates, cut, risk_bins
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _PREDICTED = "Mean predicted probability (square-root scale)"
 _MOST_LEVELS = 40
 
 
-def draw_calibration(evidence: Evidence, ax: "Axes | None", bins: int, alpha: float) -> "Figure":
+def draw_calibration(evidence: Evidence, ax: Axes | None, bins: int, alpha: float) -> Figure:
     ax, top = axes(ax, 4.2), 0.0
     for name, scored, style in styled(evidence.fits):
         table = bin_rates(scored, risk_bins(scored, bins), alpha)
@@ -39,7 +46,7 @@ def draw_calibration(evidence: Evidence, ax: "Axes | None", bins: int, alpha: fl
     return finish(ax, f"Calibration ({evidence.source})", _PREDICTED, ylabel, "upper left")
 
 
-def columns_named(fits: Mapping[str, Fit], variable: str) -> dict[str, pd.Series]:
+def columns_named(fits: Fits, variable: str) -> dict[str, pd.Series]:
     """Read a column of each fit's data, which need not be in its formula."""
     found = {}
     for name, fit in fits.items():
@@ -74,11 +81,11 @@ def _default_bins(scored: Scored, fits: int) -> int:
 
 def draw_residuals(
     evidence: Evidence,
-    ax: "Axes | None",
+    ax: Axes | None,
     bins: int | None,
     alpha: float,
     along: Mapping[str, pd.Series] | None = None,
-) -> "Figure":
+) -> Figure:
     """Bin by predicted probability, or `along` a column that each fit has."""
     fits, found, levels = evidence.fits, {}, list[str]()
     for name, scored in fits.items():

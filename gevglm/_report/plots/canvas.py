@@ -13,6 +13,8 @@ from ..writers.cells import clean
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+else:  # matplotlib is imported by the first plot
+    Axes = Figure = object
 
 Item = TypeVar("Item")
 
@@ -77,36 +79,37 @@ def require_matplotlib() -> None:
         raise ImportError('Plots need matplotlib: pip install "gevglm[plot]"') from error
 
 
-def axes(ax: "Axes | None", height: float = _HEIGHT) -> "Axes":
+def axes(ax: Axes | None, height: float = _HEIGHT) -> Axes:
     """Return the user's axes, or those of a new figure that ``plt.show()`` will show."""
     require_matplotlib()
-    from matplotlib.axes import Axes
+    import matplotlib.axes
 
     if ax is None:
         from matplotlib import pyplot
 
         ax = _bare(pyplot.figure(figsize=(_WIDTH, height), layout="constrained"))
-    elif not isinstance(ax, Axes):
+    elif not isinstance(ax, matplotlib.axes.Axes):
         raise TypeError(f"ax must be one matplotlib Axes or None, not {type(ax).__name__}.")
     elif ax.get_gid() == _OWN:
         ax.figure.figure.set_figheight(height)
     return ax
 
 
-def private_axes() -> "Axes":
-    """Return the axes of a figure that pyplot knows nothing of."""
-    from matplotlib.figure import Figure
+def _private_figure(height: float) -> Figure:
+    """Return a figure that pyplot knows nothing of."""
+    import matplotlib.figure
 
-    return _bare(Figure(figsize=(_WIDTH, _HEIGHT), layout="constrained"))
+    return matplotlib.figure.Figure(figsize=(_WIDTH, height), layout="constrained")
 
 
-def panels(count: int) -> list["Axes"]:
+def private_axes() -> Axes:
+    return _bare(_private_figure(_HEIGHT))
+
+
+def panels(count: int) -> list[Axes]:
     """Return the axes of a private figure with two columns; `join_panels` completes it."""
-    from matplotlib.figure import Figure
-
     columns, rows = min(count, 2), (count + 1) // 2
-    height = _HEIGHT if count == 1 else 0.6 + 2.1 * rows
-    figure = Figure(figsize=(_WIDTH, height), layout="constrained")
+    figure = _private_figure(_HEIGHT if count == 1 else 0.6 + 2.1 * rows)
     every = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
     for ax in every:
         ax.spines[["top", "right"]].set_visible(False)
@@ -114,7 +117,7 @@ def panels(count: int) -> list["Axes"]:
     return every
 
 
-def join_panels(every: Sequence["Axes"], ylabel: str) -> "Figure":
+def join_panels(every: Sequence[Axes], ylabel: str) -> Figure:
     """Give panels one legend and one vertical label, in place of their own and their titles."""
     entries: dict[str, Any] = {}
     figure = every[0].figure.figure
@@ -133,7 +136,7 @@ def join_panels(every: Sequence["Axes"], ylabel: str) -> "Figure":
     return figure
 
 
-def _bare(figure: "Figure") -> "Axes":
+def _bare(figure: Figure) -> Axes:
     ax = figure.add_subplot(gid=_OWN)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
@@ -156,7 +159,7 @@ def _root(values: Array) -> Array:
     return np.sign(values) * np.sqrt(np.abs(values))
 
 
-def root_scale(ax: "Axes", which: str, top: float) -> None:
+def root_scale(ax: Axes, which: str, top: float) -> None:
     """Put probabilities on a square-root axis, which spreads small ones and still shows zero."""
     from matplotlib.ticker import FixedLocator
 
@@ -174,7 +177,7 @@ def root_scale(ax: "Axes", which: str, top: float) -> None:
     axis.set_major_formatter(percent)
 
 
-def level_ticks(ax: "Axes", levels: Sequence[str]) -> None:
+def level_ticks(ax: Axes, levels: Sequence[str]) -> None:
     """Name the places 0, 1, ... of the horizontal axis."""
     room = 72 // len(levels)
     slant: dict[str, Any] = {}
@@ -188,8 +191,8 @@ def level_ticks(ax: "Axes", levels: Sequence[str]) -> None:
 
 
 def finish(
-    ax: "Axes", title: str, xlabel: str, ylabel: str, legend: str = "best", key: str | None = None
-) -> "Figure":
+    ax: Axes, title: str, xlabel: str, ylabel: str, legend: str = "best", key: str | None = None
+) -> Figure:
     """Label the axes and return the whole figure.
 
     The legend goes at one of matplotlib's places or "below", under the heading `key`.
@@ -214,7 +217,7 @@ def finish(
     return figure
 
 
-def map_axes(ax: "Axes", colours: Any, title: str, coords: Sequence[str], meaning: str) -> "Figure":
+def map_axes(ax: Axes, colours: Any, title: str, coords: Sequence[str], meaning: str) -> Figure:
     """Label a map and the scale of its colours, and return the whole figure."""
     ax.set_title(literal(title, 60), loc="left", fontsize="medium")
     ax.set(xlabel=literal(coords[0]), ylabel=literal(coords[1], 36), gid=None)
@@ -224,7 +227,7 @@ def map_axes(ax: "Axes", colours: Any, title: str, coords: Sequence[str], meanin
     return ax.figure.figure
 
 
-def _under(ax: "Axes") -> Any:
+def _under(ax: Axes) -> Any:
     """Return the axes' coordinates, moved down past the ticks and the label."""
     from matplotlib.transforms import ScaledTranslation
 

@@ -1,7 +1,6 @@
 """Curves with their bands, over the data behind them: risks, effects and smooths."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +10,15 @@ from ..._common.errors import DataError
 from ..._data.sample import MemorySample
 from ..._effects import effects
 from ..._effects.variables import variable_named
-from ..._inference.fit import Fit
+from ..._inference.fit import Fit, Fits
 from ..notes import level
 from ..tables.labels import Labeller
 from .canvas import (
     GUIDE,
     LIMITED,
     STYLES,
+    Axes,
+    Figure,
     Style,
     axes,
     dodge,
@@ -30,10 +31,6 @@ from .canvas import (
 )
 from .effects import holding
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 #: The share of a plot's height that the distribution of a variable takes, under the curves.
 _STRIP = 0.13
 _MOST_TICKS = 500
@@ -41,7 +38,7 @@ _MOST_TICKS = 500
 Curve = tuple[str, pd.DataFrame, Style]
 
 
-def draw_bands(ax: "Axes", curves: list[Curve]) -> None:
+def draw_bands(ax: Axes, curves: list[Curve]) -> None:
     for name, curve, style in curves:
         x, estimate, lower, upper = curve[LIMITED].sort_index().reset_index().to_numpy(float).T
         ax.fill_between(x, lower, upper, color=style.colour, alpha=0.07, linewidth=0)
@@ -50,7 +47,7 @@ def draw_bands(ax: "Axes", curves: list[Curve]) -> None:
         ax.plot(x, estimate, label=literal(name), linewidth=1.8, **style.line)
 
 
-def _draw_points(ax: "Axes", curves: list[Curve], label: Labeller) -> list[Any]:
+def _draw_points(ax: Axes, curves: list[Curve], label: Labeller) -> list[Any]:
     levels = list(dict.fromkeys(value for _, curve, _ in curves for value in curve.index))
     slots = 1 + max(style.place for _, _, style in curves)
     for name, curve, style in curves:
@@ -69,7 +66,7 @@ def thinned(values: Array) -> Array:
 
 
 def draw_rows(
-    ax: "Axes", fit: Fit, variable: str, levels: list[Any] | None = None, rows: Any = slice(None)
+    ax: Axes, fit: Fit, variable: str, levels: list[Any] | None = None, rows: Any = slice(None)
 ) -> str:
     """Draw a variable's distribution under the curves, and a rug of its events over them.
 
@@ -79,7 +76,7 @@ def draw_rows(
     if not isinstance(sample, MemorySample) or variable not in sample.variables:
         return ""
     column, part = sample.variables[variable].iloc[rows], sample.part
-    weight = np.ones(len(column)) if part.weight is None else part.weight[rows]
+    weight = part.weights[rows]
     (left, right), (low, high), ticks = ax.get_xlim(), ax.get_ylim(), ax.get_yticks()
     edge, words = ax.get_xaxis_transform(), "Bars: the rows"
     if levels is None:
@@ -108,7 +105,7 @@ def draw_rows(
     return words
 
 
-def _draw_over(ax: "Axes", curves: list[Curve], fit: Fit, variable: str, label: Labeller) -> Any:
+def _draw_over(ax: Axes, curves: list[Curve], fit: Fit, variable: str, label: Labeller) -> Any:
     """Draw bands over a number, or points over levels; return the levels, or None."""
     known = variable_named(fit, variable)
     if known.is_number and known.kind != "binary" and len(curves[0][1]) > 1:
@@ -123,14 +120,14 @@ def _checked(values: Any) -> Any:
 
 
 def draw_response(
-    fits: Mapping[str, Fit],
+    fits: Fits,
     variable: str,
     values: Any,
     at: Any,
     label: Labeller,
-    ax: "Axes | None",
+    ax: Axes | None,
     alpha: float,
-) -> "Figure":
+) -> Figure:
     remark, fits = left_out(fits), first_fits(fits)
     holders = holding(fits, variable)
     curves = [
@@ -148,15 +145,15 @@ def draw_response(
 
 
 def draw_interaction(
-    fits: Mapping[str, Fit],
+    fits: Fits,
     variable: str,
     over: str,
     values: Any,
     at: Any,
     label: Labeller,
-    ax: "Axes | None",
+    ax: Axes | None,
     alpha: float,
-) -> "Figure":
+) -> Figure:
     remark, fits = left_out(fits), first_fits(fits)
     holders = set(holding(fits, variable)) & set(holding(fits, over))
     if not holders:

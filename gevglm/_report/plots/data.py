@@ -1,6 +1,6 @@
 """The numbers behind the plots: outcomes beside their predictions, bins and moments."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
 
@@ -13,7 +13,7 @@ from ..._common.threads import numerics
 from ..._data.sample import Part
 from ..._effects.variables import model_variables
 from ..._formula.expression import Columns
-from ..._inference.fit import Fit
+from ..._inference.fit import Fit, Fits
 from ..._resampling.held_out import HeldOut
 from ..._resampling.validation import Validation
 from ..._solver.blocks import Sums
@@ -42,7 +42,7 @@ def _evidence(fits: dict[str, Scored], source: str, among: Iterable[str]) -> Evi
     return Evidence(fits, source + ", weighted" * bool(weighted) + left_out(among))
 
 
-def in_sample(fits: Mapping[str, Fit]) -> Evidence:
+def in_sample(fits: Fits) -> Evidence:
     found = {}
     for name, fit in first_fits(fits).items():
         block = fit.in_memory("This plot").part.block(fit.choice.codes)
@@ -69,7 +69,7 @@ def moments(fit: Fit) -> dict[str, tuple[float, float]]:
     }
 
     def sums(part: Part, variables: Columns) -> Sums:
-        weight = np.ones(len(part.y)) if part.weight is None else part.weight
+        weight = part.weights
         shifted = (variables[name].to_numpy(float) - low for name, low in origins.items())
         return tuple(
             np.array([weight @ ~np.isnan(x), np.nansum(weight * x), np.nansum(weight * x**2)])
@@ -83,19 +83,16 @@ def moments(fit: Fit) -> dict[str, tuple[float, float]]:
     return found
 
 
-def distinct(values: Array) -> tuple[Array, Array]:
-    """Return the distinct values in order, and each row's place among them."""
-    return np.unique(values, return_inverse=True)
-
-
 def cut(values: Array, mass: Array, bins: int) -> Array:
     """Number bins of about equal mass along the values, never parting equal values."""
-    levels, place = distinct(values)
+    levels, place = np.unique(values, return_inverse=True)
     if len(levels) <= bins:
         return place
     mass = np.bincount(place, mass)
     middle = (np.cumsum(mass) - mass / 2) / mass.sum()
-    return distinct(np.minimum((middle * bins).astype(int), bins - 1))[1][place]
+    return np.unique(np.minimum((middle * bins).astype(int), bins - 1), return_inverse=True)[1][
+        place
+    ]
 
 
 def risk_bins(scored: Scored, bins: int) -> Array:
@@ -121,7 +118,9 @@ def bin_rates(scored: Scored, codes: Array, alpha: float) -> pd.DataFrame:
     parts = weight * (y - rate[codes])
     squares = np.bincount(codes, parts**2 / count)
     if outcomes.units is not None:
-        pairs, place = distinct(outcomes.units.astype(np.int64) * len(total) + codes)
+        pairs, place = np.unique(
+            outcomes.units.astype(np.int64) * len(total) + codes, return_inverse=True
+        )
         clustered = np.bincount(pairs % len(total), np.bincount(place, parts) ** 2)
         squares = np.maximum(squares, clustered)  # few clusters in a bin can look too precise
     mixed = (rate > 0) & (rate < 1)

@@ -1,20 +1,22 @@
 """What the variables do to the probability: their average effects."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from ..._common.errors import DataError
 from ..._effects import effects
+from ..._effects.uncertainty import with_intervals
 from ..._effects.variables import conditions, model_variables, variable_named
-from ..._inference.fit import Fit
+from ..._inference.fit import Fit, Fits
 from ..notes import at_level, level
 from ..tables.labels import Labeller
 from .canvas import (
     GUIDE,
     LIMITED,
+    Axes,
+    Figure,
     axes,
     dodge,
     finish,
@@ -24,14 +26,10 @@ from .canvas import (
 )
 from .data import moments
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 MOST_EFFECTS = 60
 
 
-def holding(fits: Mapping[str, Fit], variable: str) -> list[str]:
+def holding(fits: Fits, variable: str) -> list[str]:
     """Name the fits that have a variable; if none has, explain."""
     names = [
         name
@@ -53,7 +51,7 @@ def _deviations(fit: Fit) -> dict[str, float]:
 
 
 def effect_frames(
-    fits: Mapping[str, Fit],
+    fits: Fits,
     label: Labeller,
     variables: str | Sequence[str] | None = None,
     per_sd: bool = True,
@@ -72,7 +70,8 @@ def effect_frames(
             table = at_level(effects.summary_effects(fit)[0], alpha)
         else:
             own = [variable for variable, names in holders.items() if name in names]
-            table = effects.effects_table(fit, effects.marginal_effects(fit, own), alpha=alpha)
+            found = effects.effect_estimates(fit, effects.marginal_effects(fit, own))
+            table = with_intervals(found, alpha)
         index = [label(row) + " (per SD)" * bool(scales.get(row)) for row in table.index]
         if len(set(index)) < len(index):
             raise ValueError("labels must not give two effects the same name.")
@@ -86,8 +85,8 @@ def effect_rows(frames: Mapping[str, pd.DataFrame]) -> list[str]:
 
 
 def draw_effects(
-    frames: Mapping[str, pd.DataFrame], ax: "Axes | None", alpha: float, remark: str = ""
-) -> "Figure":
+    frames: Mapping[str, pd.DataFrame], ax: Axes | None, alpha: float, remark: str = ""
+) -> Figure:
     rows = effect_rows(frames)
     if not rows:
         raise DataError(

@@ -1,20 +1,24 @@
 """The fitted links, on a common scale."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy.special import expit, logit
 
 from ..._common.arrays import Array
 from ..._common.threads import numerics
-from ..._inference.fit import Fit
+from ..._inference.fit import Fit, Fits
 from ..notes import fixed
-from .canvas import GUIDE, axes, finish, first_fits, left_out, literal, percent, styled
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from .canvas import (
+    GUIDE,
+    Axes,
+    Figure,
+    axes,
+    finish,
+    first_fits,
+    left_out,
+    literal,
+    percent,
+    styled,
+)
 
 _REACH = 4.0
 
@@ -23,7 +27,7 @@ def event_rate(fit: Fit) -> float:
     """Return the weighted event rate or, once the rows are gone, the best that is known."""
     if fit.sample is None:
         return fit.about.prevalence or fit.about.events / fit.about.count
-    return fit.rows.totals.event_weight / fit.rows.totals.weight
+    return fit.rows.totals.rate
 
 
 @numerics()
@@ -36,7 +40,7 @@ def _matched(fit: Fit, rate: float, x: Array) -> Array:
     return fit.distribution.cdf(centre + x * rate * (1 - rate) / fit.distribution.pdf(centre))
 
 
-def draw_links(fits: Mapping[str, Fit], ax: "Axes | None") -> "Figure":
+def draw_links(fits: Fits, ax: Axes | None) -> Figure:
     rate, x = event_rate(next(iter(fits.values()))), np.linspace(-_REACH, _REACH, 401)
     low, high = expit(logit(rate) + np.array([-_REACH, _REACH]))
     ax = axes(ax)

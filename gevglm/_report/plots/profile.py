@@ -1,12 +1,11 @@
 """The profile over the shape."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..._common.arrays import Array
-from ..._inference.fit import Fit
+from ..._inference.fit import Fit, Fits
 from ..._inference.profile import (
     is_flat,
     is_irregular,
@@ -17,11 +16,7 @@ from ..._inference.profile import (
 )
 from ..notes import fixed, level
 from ..procedure import by_ratio
-from .canvas import GUIDE, Style, axes, finish, literal, styled
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from .canvas import GUIDE, Axes, Figure, Style, axes, finish, literal, styled
 
 
 def _knots(fit: Fit, alpha: float) -> tuple[Array, Array]:
@@ -58,13 +53,13 @@ def _label(name: str, fit: Fit, alpha: float) -> str:
         fixed(end, 2) if np.isfinite(end) else "open" for end in shape_interval(fit, alpha)
     )
     edge = " (edge of the range)" if on_edge(fit) else ""
-    numbers = f"ξ = {fixed(fit.xi or 0.0, 2)}{edge}, interval [{lower}, {upper}]"
+    numbers = f"ξ = {fixed(fit.estimate.xi, 2)}{edge}, interval [{lower}, {upper}]"
     return f"{name}: {numbers.replace('-', '−')}"
 
 
-def _draw_one(ax: "Axes", name: str, fit: Fit, alpha: float, style: Style, height: float) -> None:
+def _draw_one(ax: Axes, name: str, fit: Fit, alpha: float, style: Style, height: float) -> None:
     """Draw a fit's curve and, at `height` under the curves, its estimate and interval."""
-    bounds, limits, estimate = fit.settings.xi_bounds, shape_interval(fit, alpha), fit.xi or 0.0
+    bounds, limits, estimate = fit.settings.xi_bounds, shape_interval(fit, alpha), fit.estimate.xi
     label = literal(_label(name, fit, alpha), 90)
     if is_flat(fit):
         ax.plot(bounds, [0, 0], label=label, **style.line)
@@ -83,7 +78,7 @@ def _draw_one(ax: "Axes", name: str, fit: Fit, alpha: float, style: Style, heigh
         ax.plot([end], [height], **style.marked(marker=marker, markersize=7))
 
 
-def draw_profiles(fits: Mapping[str, Fit], ax: "Axes | None", alpha: float) -> "Figure":
+def draw_profiles(fits: Fits, ax: Axes | None, alpha: float) -> Figure:
     """Draw the fits that estimated their shape; the others only hold their place in the styles."""
     drawn = [entry for entry in styled(fits) if entry[1].shape_estimated]
     if not drawn:

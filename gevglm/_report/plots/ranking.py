@@ -1,17 +1,12 @@
 """Do the events get the higher probabilities?"""
 
 import textwrap
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..._common.arrays import Array
-from .canvas import GUIDE, axes, finish, literal, percent, root_scale, styled
-from .data import Evidence, Scored, distinct
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from .canvas import GUIDE, Axes, Figure, axes, finish, literal, percent, root_scale, styled
+from .data import Evidence, Scored
 
 _STEPS = 1000
 _COLUMNS = 400
@@ -29,7 +24,7 @@ def _steps(scored: Scored) -> tuple[Array, Array, float]:
     return np.r_[0, recall[kept]], np.r_[precision[kept[0]], precision[kept]], area
 
 
-def draw_precision_recall(evidence: Evidence, ax: "Axes | None") -> "Figure":
+def draw_precision_recall(evidence: Evidence, ax: Axes | None) -> Figure:
     ax, top = axes(ax), 0.0
     for name, scored, style in styled(evidence.fits):
         recall, precision, area = _steps(scored)
@@ -51,7 +46,7 @@ def _columns(scored: Scored) -> tuple[Array, Array]:
 
     Tied rows share their events evenly, so the order of the data cannot flatter a fit.
     """
-    outcomes, (_, place) = scored.outcomes, distinct(scored.p.round(12))
+    outcomes, (_, place) = scored.outcomes, np.unique(scored.p.round(12), return_inverse=True)
     columns = min(_COLUMNS, len(place)) if np.ptp(outcomes.weight) == 0 else _COLUMNS
     edges = np.linspace(0, 1, columns + 1)
     rows, events, risk = (
@@ -62,7 +57,7 @@ def _columns(scored: Scored) -> tuple[Array, Array]:
     return rate.clip(0, 1), mean.clip(0, 1)
 
 
-def draw_separation(evidence: Evidence, ax: "Axes | None") -> "Figure":
+def draw_separation(evidence: Evidence, ax: Axes | None) -> Figure:
     found = {name: _columns(scored) for name, scored in evidence.fits.items()}
     ax = axes(ax, 1.2 + 0.8 * len(found))
     from matplotlib import colors, patheffects

@@ -1,7 +1,6 @@
 """Randomised quantile residuals: against the normal, along a variable, and on a map."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -10,12 +9,14 @@ from ..._checks.residuals import quantile_residuals
 from ..._checks.structure import known_structure
 from ..._common.arrays import Array
 from ..._common.errors import DataError
-from ..._inference.fit import Fit
+from ..._inference.fit import Fit, Fits
 from ..notes import level
 from ..tables.labels import Labeller
 from .calibration import columns_named
 from .canvas import (
     GUIDE,
+    Axes,
+    Figure,
     axes,
     dodge,
     finish,
@@ -28,10 +29,6 @@ from .canvas import (
 )
 from .data import cut
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 _BINS = 12
 
 
@@ -41,9 +38,7 @@ def _finite(name: str, residuals: Array) -> str:
     return literal(name + f" ({lost:,} infinite)" * bool(lost))
 
 
-def draw_normal_quantiles(
-    fits: Mapping[str, Fit], seed: int, ax: "Axes | None", alpha: float
-) -> "Figure":
+def draw_normal_quantiles(fits: Fits, seed: int, ax: Axes | None, alpha: float) -> Figure:
     found = {name: np.sort(quantile_residuals(fit, seed)) for name, fit in first_fits(fits).items()}
     ax, n = axes(ax), len(next(iter(found.values())))
     # Every rank in the tails, where a misfit shows, and fewer in the middle.
@@ -62,8 +57,8 @@ def draw_normal_quantiles(
 
 
 def draw_residuals_along(
-    fits: Mapping[str, Fit], variable: str | None, seed: int, ax: "Axes | None", alpha: float
-) -> "Figure":
+    fits: Fits, variable: str | None, seed: int, ax: Axes | None, alpha: float
+) -> Figure:
     """Draw means in bins of a number, or of the risk: single residuals are mostly noise."""
     found, drawn = {}, first_fits(fits)
     for name, fit in drawn.items():
@@ -95,8 +90,8 @@ def draw_residuals_along(
 
 
 def draw_map(
-    name: str, fit: Fit, coords: Any, cells: int, seed: int, label: Labeller, ax: "Axes | None"
-) -> "Figure":
+    name: str, fit: Fit, coords: Any, cells: int, seed: int, label: Labeller, ax: Axes | None
+) -> Figure:
     """Colour square cells by the quantile residual of their count of events."""
     places = known_structure(fit, coords=coords).coords
     if not places:

@@ -1,7 +1,7 @@
 """Smooths and random effects, on the log-odds scale."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -11,13 +11,15 @@ from ..._common.words import listing, suggestion
 from ..._data.sample import MemorySample
 from ..._effects.smooths import smooth_curve
 from ..._formula.design import Grouping, Smooth
-from ..._inference.fit import Fit
+from ..._inference.fit import Fit, Fits
 from ..._inference.terms import random_effects, random_sd
 from ..notes import level
 from ..tables.labels import Labeller
 from .canvas import (
     GUIDE,
     LIMITED,
+    Axes,
+    Figure,
     Style,
     axes,
     dodge,
@@ -29,20 +31,16 @@ from .canvas import (
 )
 from .curves import draw_bands, draw_rows
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 _MOST_NAMED, _MOST_DOTS = 50, 3000
 #: A surface is not drawn farther than this share of the plot's side from any row.
 _TOO_FAR = 0.08
 
 
-def smooths_of(fits: Mapping[str, Fit]) -> dict[str, Smooth]:
+def smooths_of(fits: Fits) -> dict[str, Smooth]:
     return {smooth.label: smooth for fit in fits.values() for smooth in fit.about.design.smooths}
 
 
-def random_terms_of(fits: Mapping[str, Fit]) -> dict[str, Grouping]:
+def random_terms_of(fits: Fits) -> dict[str, Grouping]:
     return {g.label: g for fit in fits.values() for g in fit.about.design.groupings if g.random}
 
 
@@ -59,8 +57,8 @@ def _chosen(terms: Mapping[str, Any], asked: str | None, kind: str) -> list[str]
 
 
 def _draw_surface(
-    name: str, fit: Fit, smooth: Smooth, label: Labeller, ax: "Axes | None", alpha: float
-) -> "Figure":
+    name: str, fit: Fit, smooth: Smooth, label: Labeller, ax: Axes | None, alpha: float
+) -> Figure:
     east, north = smooth.variables
     table = smooth_curve(fit, smooth, alpha=alpha, scale="log-odds")
     grids = table.pivot(index=north, columns=east)
@@ -88,8 +86,8 @@ def _draw_surface(
 
 
 def draw_smooth(
-    fits: Mapping[str, Fit], term: str | None, label: Labeller, ax: "Axes | None", alpha: float
-) -> "Figure":
+    fits: Fits, term: str | None, label: Labeller, ax: Axes | None, alpha: float
+) -> Figure:
     known, remark, fits = smooths_of(fits), left_out(fits), first_fits(fits)
     names = _chosen(known, term, "smooth")
     variables = known[names[0]].variables
@@ -133,8 +131,8 @@ def _in_log_odds(fit: Fit, term: str, alpha: float) -> Any:
 
 
 def draw_caterpillar(
-    fits: Mapping[str, Fit], term: str | None, label: Labeller, ax: "Axes | None", alpha: float
-) -> "Figure":
+    fits: Fits, term: str | None, label: Labeller, ax: Axes | None, alpha: float
+) -> Figure:
     known = random_terms_of(fits)
     term, *others = _chosen(known, term, "random term")
     if others:

@@ -9,16 +9,16 @@ import pandas as pd
 from ..._checks.diagnostics import summary_findings
 from ..._common.arguments import one_of
 from ..._common.arrays import Array
-from ..._common.findings import Finding, merged
+from ..._common.findings import Finding, holders, merged
 from ..._common.words import count, listing, number
 from ..._effects.effects import summary_effects
 from ..._formula.design import Design, Term
 from ..._inference.coefficients import coefficients, table_limits
 from ..._inference.criteria import mean_loss, measures, statistic_or_nan
-from ..._inference.fit import Fit
+from ..._inference.fit import Fit, Fits
 from ..._inference.terms import random_sd, smooth_table
 from ..notes import finding_notes, fixed, sample_cells, shape_cells
-from ..procedure import holders, named_columns, said_once, table_sentences
+from ..procedure import named_columns, said_once, table_sentences
 from ..writers.latex_escape import joined
 from ..writers.text import Advised
 from .labels import Labeller
@@ -117,7 +117,7 @@ def fit_column(fit: Fit, scale: str, alpha: float) -> Column:
         )
 
 
-def fit_columns(fits: Mapping[str, Fit], options: Options) -> dict[str, Column]:
+def fit_columns(fits: Fits, options: Options) -> dict[str, Column]:
     return {name: fit_column(fit, options.scale, options.alpha) for name, fit in fits.items()}
 
 

@@ -86,10 +86,8 @@ def fit_summary(
     frames: bool = False,
 ) -> Summary:
     """Return the facts and the coefficients; with `frames`, ``tables`` holds DataFrames."""
-    column, label = (
-        fit_column(fit, options.scale, options.alpha),
-        Labeller(labels, [fit.about.design]),
-    )
+    column = fit_column(fit, options.scale, options.alpha)
+    label = Labeller(labels, [fit.about.design])
     names = list(column.coefficients.index if xname is None else xname)
     if len(names) != len(column.coefficients):
         raise ValueError(

@@ -13,7 +13,7 @@ from ..._common.alerts import warn
 from ..._common.findings import Kind
 from ..._common.words import suggestion
 from ..._formula.design import Design, Factor
-from ..._inference.fit import Fit
+from ..._inference.fit import Fits
 from ..writers.latex_escape import joined
 
 #: A factor's code, and the suffix of one of its columns, as in ("C(kind)", "[T.wet]").
@@ -157,7 +157,7 @@ class Labeller:
 
 
 @contextmanager
-def labelling(labels: Mapping[Any, Any] | None, fits: Mapping[str, Fit]) -> Iterator[Labeller]:
+def labelling(labels: Mapping[Any, Any] | None, fits: Fits) -> Iterator[Labeller]:
     """Lend a labeller for some fits, and afterwards warn of labels that named nothing."""
     label = Labeller(labels, [fit.about.design for fit in fits.values()])
     for name, fit in fits.items():

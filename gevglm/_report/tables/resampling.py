@@ -121,7 +121,7 @@ def selection_table(ranking: Ranking, top: int | None = 20) -> Table:
     if criterion in LIKELIHOOD_CRITERIA and lead.choice.dependent:
         notes.append(f"The {name} takes the rows as independent; the GIC does not.")
     listed = [ranking.fits[label] for label in table.index[:top] if label in ranking.fits]
-    if edges := sorted({fixed(fit.xi or 0.0, 2) for fit in listed if at_a_bound(fit)}):
+    if edges := sorted({fixed(fit.estimate.xi, 2) for fit in listed if at_a_bound(fit)}):
         notes.append(f"ξ = {' or '.join(edges)} is on the edge of the search range.")
     if len(rows) < len(table):
         notes.append(f"The best {len(rows)} of {len(table):,} candidates are shown.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..._common.words import count, number, p_value
+from ..._common.words import count, number, p_equals, p_value
 from ..._inference.terms import absorbed
 from ..notes import fixed, interval, level
 from ..writers.table import Section, Table
@@ -17,17 +17,14 @@ def _sd_heading(options: Options) -> str:
     return "Random effects: SD" + " in log-odds" * (options.scale != "link")
 
 
-def _test(pvalue: float) -> str:
-    text = p_value(pvalue)
-    return text and (f"p < {text[1:]}" if "<" in text else f"p = {text}")
-
-
 def term_pairs(column: Column, options: Options) -> dict[str, Pairs]:
     """Return a column's cells under each heading; "yes" for a term of which it holds no more."""
     design, digits, yes = column.design, options.digits, ("yes", "")
     smooths = dict.fromkeys((smooth.label for smooth in design.smooths), yes)
     if column.smooths is not None:
-        smooths = {r.Index: (fixed(r.edf, 1), _test(r.pvalue)) for r in column.smooths.itertuples()}
+        smooths = {
+            r.Index: (fixed(r.edf, 1), p_equals(r.pvalue)) for r in column.smooths.itertuples()
+        }
     random = dict.fromkeys((g.label for g in design.groupings if g.random), yes)
     if column.random_sd is not None:
         random = {

@@ -7,9 +7,7 @@ from pathlib import Path
 
 from ..._common.files import write_together
 from . import to_html, to_latex
-from .parts import Bullets, Heading, Paragraph, Part, Picture
-
-__all__ = ["Bullets", "Document", "Heading", "Paragraph", "Part", "Picture", "check_suffix"]
+from .parts import Part
 
 
 def check_suffix(path: str | os.PathLike[str]) -> str:
