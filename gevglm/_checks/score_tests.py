@@ -67,7 +67,8 @@ class Residuals:
     def of(cls, fit: Fit, block: Block) -> "Residuals":
         t, terms = block.predictor(fit.beta), fit.estimate.solution.terms
         terms = terms if terms is not None and terms.groups.sizes else None
-        t = t if terms is None else t + terms.groups.times(block, terms.effects)
+        if terms is not None:
+            t = terms.groups.predictor(block, fit.work.unsolved.theta(fit.estimate.solution))
         risk, density = exposed(fit.distribution, block.effort).cdf_pdf(t)
         if fit.shape_estimated:
             shift = np.where(density > 0, fit.distribution.shape_shift(t), 0.0)

@@ -89,7 +89,7 @@ def _from_variables(design: Design, source: Source, random: bool) -> NewRows:
         every[complete] = values
         return every
 
-    x = spread(design.matrix(known, count)[0], np.nan)
+    x = spread(design.matrix(known, count), np.nan)
     codes, loadings = design.grouped(known, count)
     codes, loadings, findings = spread(codes, -1), spread(loadings, 0.0), []
     if codes is not None and not random:

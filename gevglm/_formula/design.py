@@ -217,11 +217,11 @@ class Design:
                     "use center() or standardize(), which remember the fitted data."
                 )
 
-    def fill(self, encoded: Mapping[str, Array], rows: int, terms: Sequence[Term]) -> Array:
-        x = np.empty((sum(len(term.names) for term in terms), rows))
+    def fill(self, encoded: Mapping[str, Array], rows: int) -> Array:
+        x = np.empty((len(self.names), rows))
         start = 0
         with np.errstate(all="ignore"):
-            for piece in (piece for term in terms for piece in term.pieces):
+            for piece in (piece for term in self.terms for piece in term.pieces):
                 width = prod(len(coding.labels) for coding in piece)
                 # A slice of rows at a time, which stays in the cache while it is transposed.
                 for some in runs(rows, max(_NUMBERS_AT_ONCE // max(width, 1), 256)):
@@ -240,7 +240,7 @@ class Design:
         counts = [prod(1 if c.dummies else len(c.labels) for c in piece) for piece in pieces]
         scattered = np.dot(counts, [any(c.dummies for c in piece) for piece in pieces])
         if not worth_compressing(len(self.names), sum(counts), scattered):
-            return self.fill(encoded, rows, self.terms)
+            return self.fill(encoded, rows)
         places, values = np.empty((sum(counts), rows), np.int32), np.empty((sum(counts), rows))
         first_column = 0
         for piece, end, count in zip(pieces, np.cumsum(counts), counts, strict=True):
@@ -257,22 +257,13 @@ class Design:
             first_column += stride
         return Compressed.of(places.T, values.T, len(self.names))
 
-    def matrix(
-        self, columns: Columns, rows: int, touching: Collection[str] | None = None
-    ) -> tuple[Array, Array]:
-        """Return the design's columns, or those that read given variables, and their places."""
-        chosen = list(range(len(self.terms)))
-        if touching is not None:
-            codes = {factor.expression.code for factor in self.factors_of(touching)}
-            chosen = [index for index in chosen if self.terms[index].factors & codes]
-        terms = [self.terms[index] for index in chosen]
-        places = np.concatenate([np.arange(0), *(self.term_columns[index] for index in chosen)])
+    def matrix(self, columns: Columns, rows: int) -> Array:
+        """Return the design of new rows."""
         if not rows:
-            return np.empty((0, len(places))), places
-        factors = {code: self.factors[code] for term in terms for code in term.factors}
+            return np.empty((0, len(self.names)))
+        factors = {code: self.factors[code] for term in self.terms for code in term.factors}
         self.require_rowwise(factors.values())
-        encoded = {code: f.on(columns) for code, f in factors.items()}
-        return self.fill(encoded, rows, terms), places
+        return self.fill({code: factor.on(columns) for code, factor in factors.items()}, rows)
 
     def grouped(self, columns: Columns, rows: int) -> tuple[Array | None, Array | None]:
         """Return the rows' `codes` and `loadings`. Without its columns, a grouping is unseen."""

@@ -89,7 +89,7 @@ _ENTRIES: dict[str, tuple[type, str]] = {
     "solution": (Solution, "beta value converged iterations patched terms"),
     "layout": (
         Layout,
-        "basis separation start=guide subsample_is_sound groups smooths",
+        "basis separation start=guide subsample_is_sound groups smooths level_means",
     ),
     "basis": (Basis, "kept rotation null scale"),
     "separation": (Separation, "direction basis rows"),

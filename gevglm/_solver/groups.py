@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._common.arrays import Array, group_sums
-from .blocks import Block, Covariates
+from .blocks import Block, Covariates, Rows
 from .bordered import Bordered
 
 #: A penalty that holds an effect at zero.
@@ -17,7 +17,7 @@ HELD = 1e30
 #: Larger tables of levels by levels are kept sparse.
 _DENSE_ENTRIES = 2**19
 #: A move of the predictor below this is rounding, along a direction that moves other rows by 1.
-_STILL = 1e-4
+STILL = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +97,12 @@ class Groups:
             total[levels] = np.bincount(codes, own, self.sizes[j])
         return total
 
+    def centred(self, rows: Rows, means: Array | None) -> Rows:
+        """Return the rows with X - Z means for X."""
+        if means is None:
+            return rows
+        return rows.map(lambda block: block.replace(x=block.x - self.times(block, means)))
+
     def predictor(self, block: Block, theta: Array) -> Array:
         """Return t for the dense coefficients followed by the levels' effects."""
         width = block.x.shape[1]
@@ -160,7 +166,7 @@ class Groups:
     def _along(self, rows: Covariates, direction: Array) -> Array:
         width = rows.x.shape[1]
         moved = rows.x @ direction[:width] + self.times(rows, direction[width:])
-        return np.where(np.abs(moved) > _STILL, np.sign(moved), 0.0)
+        return np.where(np.abs(moved) > STILL, np.sign(moved), 0.0)
 
     def escaped(self, rows: Covariates) -> Array:
         """Return 1 for rows in design columns that are sent to risk 1, -1 for risk 0, else 0."""

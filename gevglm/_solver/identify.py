@@ -6,13 +6,12 @@ import numpy as np
 
 from .._common.arrays import Array, eigenvalues_exceed
 from .._common.errors import DataError
-from .._links.distributions import Logistic
-from .._links.losses import FenchelYoungRows
+from .absorbed import identify_absorbed
 from .basis import WELL_CONDITIONED, Basis, find_basis
 from .blocks import Block, Rows, Sums
-from .groups import HELD, Groups
+from .groups import Groups
 from .matrices import WIDE
-from .newton import AS_A_SUBSAMPLE, ROUGH, Objective, direction, minimize
+from .newton import AS_A_SUBSAMPLE
 from .penalty import Penalty
 from .problem import Layout
 from .separation import Separation, find_separation, lone_separation, overlap
@@ -104,7 +103,7 @@ def identify_terms(rows: Rows, groups: Groups, smooths: tuple[tuple[int, ...], .
 
     plain = rows.map(unpenalised)
     if groups.absorbs:
-        found = _absorbed(plain, groups)
+        found = identify_absorbed(plain, groups)
         assert found.groups is not None and found.groups.probe is not None
         escapes, probe = map(in_design, found.groups.escapes), in_design(found.groups.probe)
         groups = replace(found.groups, escapes=tuple(escapes), probe=probe)
@@ -122,120 +121,6 @@ def identify_terms(rows: Rows, groups: Groups, smooths: tuple[tuple[int, ...], .
             found.guide
         )
     sound = found.subsample_is_sound and not groups.sizes  # a subsample misses whole levels
-    return Layout(basis, separation, guide, sound, groups, smooths)
-
-
-def _absorbed(rows: Rows, groups: Groups) -> Layout:
-    """Set aside the rows that fixed effects settle, alone or with the columns, until none is."""
-    first, ways_out, separated = None, [], 0
-    while True:
-        groups, remaining = _without_constant_levels(rows, groups)
-        groups, basis = _within(remaining, groups)
-        first = first or basis
-        guide, escape = _overlap_within(basis.rows(remaining), groups, len(basis.kept))
-        if escape is None:
-            break
-        dense, effects = np.split(escape, [len(basis.kept)])
-        ways_out.append(basis.matrix @ dense)
-        groups = replace(groups, escapes=(*groups.escapes, np.r_[ways_out[-1], effects]))
-        left = rows.map(groups.remaining).totals.rows
-        separated += remaining.totals.rows - left
-    groups = replace(groups, settled=rows.totals.rows - remaining.totals.rows)
-    lost = len(basis.kept) < len(first.kept)
-    separation = Separation(np.sum(ways_out, axis=0), first, separated) if lost else None
-    return Layout(basis, separation, guide, groups=groups)
-
-
-def _without_constant_levels(rows: Rows, groups: Groups) -> tuple[Groups, Rows]:
-    fixed = groups.by_level(groups.random) == 0
-    while True:
-        remaining, known = rows.map(groups.remaining), groups
-
-        def outcomes(block: Block, known: Groups = known) -> Sums:
-            both = (known.level_total(block, y, power=0) for y in (block.y, 1 - block.y))
-            return *both, [block.x.shape[1]]
-
-        events, others, (width, *_) = remaining.sum(outcomes)
-        if not events.any() and not others.any():
-            raise DataError(
-                "No row is left: within the absorbed levels the outcome is constant, or the "
-                "covariates predict it perfectly. Absorb fewer factors, or make them random."
-            )
-        side = fixed * ((events > 0) * 1.0 - (others > 0))
-        if not side.any():
-            return groups, remaining
-        groups = replace(groups, escapes=(*groups.escapes, np.r_[np.zeros(width), side]))
-
-
-def _within(rows: Rows, groups: Groups) -> tuple[Groups, Basis]:
-    """Pin the redundant levels, and find the columns that vary within the others."""
-    (cross,) = rows.sum(lambda block: (groups.gram(block, np.ones(len(block.y))),))
-    width, fixed = cross.width, groups.by_level(groups.random) == 0
-    pinned = fixed & (cross.diagonal()[width:] == 0)
-    levels = cross.plus(None, HELD * (pinned | ~fixed)).levels
-    pinned[: len(levels.corner)] |= levels.redundant()
-    whole = cross.plus(None, HELD * (pinned | ~fixed))
-    projection, norms = whole.projection, np.sqrt(cross.corner.diagonal()[:width])
-
-    def centred(block: Block) -> Block:
-        return block.replace(x=block.x - groups.times(block, projection))
-
-    within = rows.map(centred)
-    (squares,) = within.sum(lambda block: (np.einsum("ij,ij->j", block.x, block.x),))
-    varies = np.sqrt(squares) > 1e-11 * norms
-    if not varies.all():
-        within = within.map(lambda block: block.replace(x=block.x * varies))
-    basis = find_basis(within, tolerance=1e-10)
-    basis = replace(basis, scale=norms / np.sqrt(rows.totals.rows))
-    rng = np.random.default_rng(0)
-    dropped = basis.dropped
-    size = np.where(basis.scale[dropped] > 0, basis.scale[dropped], 1.0)
-    dense = basis.null @ (rng.uniform(1, 2, len(dropped)) / size)
-    loose = whole.levels.solve(HELD * pinned * rng.uniform(1, 2, len(pinned)))
-    probe = np.r_[dense, loose - projection @ dense]
-    return replace(groups, pinned=pinned, probe=probe), basis
-
-
-def _overlap_within(rows: Rows, groups: Groups, width: int) -> tuple[Array, Array | None]:
-    """Return a rough logit fit and, if it runs off without end, the direction in which it does.
-
-    The proof of overlap is Stiemke's, as in `separation.overlap`. Where there is none, Newton's
-    step tends to a direction that moves the separated rows by about 1, and no other.
-    """
-    weights = groups.weights(HELD)
-    objective = Objective(rows, FenchelYoungRows(Logistic()), None, groups, weights)
-
-    def moves(step: Array) -> Sums:
-        def counts(block: Block) -> Sums:
-            moved = groups.predictor(block, step) * (2 * block.y - 1)
-            return np.count_nonzero(np.abs(moved) > 0.5), np.count_nonzero(moved < -1e-5)
-
-        return rows.sum(counts)
-
-    def nudge(theta: Array) -> Array:
-        def sums(block: Block) -> Sums:
-            residual = block.weighted(block.y - Logistic().cdf(groups.predictor(block, theta)))
-            return groups.total(block, residual), groups.gram(block, np.abs(residual))
-
-        imbalance, cross = rows.sum(sums)
-        return direction(-imbalance, cross.plus(None, weights))
-
-    def rates(block: Block) -> Sums:
-        return tuple(
-            groups.level_total(block, block.weighted(y), 0) for y in (block.y, 1 - block.y)
-        )
-
-    theta, (events, others) = np.zeros(width + len(weights)), rows.sum(rates)
-    largest = max(
-        (s for s, r in zip(groups.slices, groups.random, strict=True) if not r),
-        key=lambda s: s.start,
-    )
-    theta[width:][largest] = (np.log((events + 0.1) / (others + 0.1)) * (weights == 0))[largest]
-    for iterations, enough in ((30, ROUGH), (14, 0.0), (8, 0.0)):
-        theta = minimize(objective, theta, iterations, enough).beta
-        far, backwards = moves(step := nudge(theta))
-        if not far:
-            break
-        if not enough and not backwards:
-            return theta, step
-    return theta, None
+    if (means := found.level_means) is not None:
+        means = means @ np.eye(len(basis.kept))[np.isin(basis.kept, free)]
+    return Layout(basis, separation, guide, sound, groups, smooths, means)

@@ -1,7 +1,8 @@
 """Rows reduced to what they can identify, with their penalties."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,9 @@ class Layout:
     groups: Groups | None = None
     #: The penalised design columns of each smooth.
     smooths: tuple[tuple[int, ...], ...] = ()
+    #: M, if a problem's columns are X - ZM: the absorbed effects nearest to each working column.
+    #: Without that, a column far from zero, such as a year, loses digits and stalls the solver.
+    level_means: Array | None = None
 
     @property
     def width(self) -> int:
@@ -56,6 +60,10 @@ class Layout:
     def is_complete(self) -> bool:
         """Whether every row, fitted or new, has a finite predictor."""
         return self.absorbed is None and not self.basis.null.shape[1]
+
+    def level_shift(self, beta: Array) -> Any:
+        """Return M beta: a problem's effects less those that go with the design's columns."""
+        return 0.0 if self.level_means is None else self.level_means @ beta
 
     def remaining(self, block: Block) -> Block:
         """Leave out the rows that separation, or a level with one outcome, settles."""
@@ -97,7 +105,16 @@ class Problem:
             return known
         if layout.separation is not None or (layout.groups is not None and layout.groups.escapes):
             rows = rows.map(layout.remaining)
-        return shared.setdefault("working rows", layout.basis.rows(rows))
+        rows = layout.basis.rows(rows)
+        if layout.groups is not None:
+            rows = layout.groups.centred(rows, layout.level_means)
+        return shared.setdefault("working rows", rows)
+
+    def theta(self, solution: Solution) -> Array:
+        """Return a solution's dense coefficients and then its effects, for these rows."""
+        if solution.terms is None:
+            return solution.beta
+        return np.r_[solution.beta, solution.terms.effects + self.layout.level_shift(solution.beta)]
 
     @cached_property
     def thinned(self) -> "Problem | None":
@@ -145,9 +162,10 @@ class Problem:
         terms = solution.terms
         if terms is None:
             return self
-        whole, projection = self.weighted(terms.weights), terms.projection
+        whole = self.weighted(terms.weights)
+        projection = terms.projection - self.layout.level_shift(np.eye(self.layout.width))
         if isinstance(observed, LikelihoodRows) and terms.groups.sizes:
-            groups, theta = terms.groups, np.r_[solution.beta, terms.effects]
+            groups, theta = terms.groups, self.theta(solution)
 
             def curvature(block: Block) -> Sums:
                 rows = observed.score(groups.predictor(block, theta), block)
@@ -186,11 +204,17 @@ class Profiled(Problem):
 
     @cached_property
     def rows(self) -> Rows:
-        # Workers need the effects alone, not the information on them.
-        light = replace(self.terms, information=None, projection=None)  # type: ignore[arg-type]
-        rows = self.whole.rows
-        step = partial(light.with_levels_out, self.solution.beta, self.projection)
-        return rows.map(step) if self.terms.groups.sizes else rows
+        groups, projection = self.terms.groups, self.projection
+        beta, effects = np.split(self.theta(self.solution), [self.layout.width])
+
+        def with_levels_out(block: Block) -> Block:
+            """Take X - ZP for X, with an offset that leaves t as it is at the solution."""
+            explained = groups.times(block, projection)
+            offset = explained @ beta + groups.times(block, effects)
+            offset = offset if block.offset is None else offset + block.offset
+            return block.replace(x=block.x - explained, offset=offset)
+
+        return self.whole.rows.map(with_levels_out) if groups.sizes else self.whole.rows
 
     @cached_property
     def _random_weights(self) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse, stats
 
 from .._common.arrays import Array, gram
-from .blocks import Block, Covariates
+from .blocks import Covariates
 from .bordered import Bordered
 from .groups import Groups
 
@@ -104,15 +104,6 @@ class Terms:
             codes, loading = groups.column(rows, j)
             total += variance * loading**2 * ((codes < 0) | ~groups.seen[groups.slices[j]][codes])
         return total
-
-    def with_levels_out(self, beta: Array, projection: Array, block: Block) -> Block:
-        """Return the rows with X - ZP for X, and an offset that leaves t as it is at `beta`."""
-        if not self.groups.sizes:
-            return block
-        explained = self.groups.times(block, projection)
-        offset = explained @ beta + self.groups.times(block, self.effects)
-        offset = offset if block.offset is None else offset + block.offset
-        return block.replace(x=block.x - explained, offset=offset)
 
     def level_variance(self, by_level: Any) -> Array:
         """Return the variance, given the dense coefficients, of each row of by_level @ effects."""

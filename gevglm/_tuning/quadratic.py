@@ -340,16 +340,17 @@ class Quadratic:
         hessian, width = self.hessian, self.hessian.width
         penalties = self.groups.weights(self.weights[len(self.problem.layout.smooths) :])
         variance = self._sums[1] * self.design_effect + self.dispersion * penalties
+        shift = self.problem.layout.level_shift  # back to the design's own columns
         return Terms(
             self.groups,
-            self.theta[width:],
+            self.theta[width:] - shift(self.theta[:width]),
             self.weights,
             self.shares[0],
             self.shares[1],
             self.dispersion,
             variance / hessian.diagonal()[width:],
             replace(hessian.levels),
-            hessian.projection,
+            hessian.projection + shift(np.eye(width)),
             correction,
             self.marginal(),
             self.variance_paths(),

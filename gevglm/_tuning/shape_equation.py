@@ -112,7 +112,7 @@ def _with_terms(problem: Profiled, estimator: Estimator) -> ShapeInfluence:
     """
     whole, fitted, link = problem.whole, problem.terms, estimator.distribution
     groups, width = fitted.groups, problem.layout.width
-    theta = np.r_[problem.solution.beta, fitted.effects]
+    theta = problem.theta(problem.solution)
     convex = isinstance(estimator, FenchelYoungRows)
 
     def at_rows(block: Block) -> tuple[Array, RowScore, Array]:

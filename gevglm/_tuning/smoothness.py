@@ -147,7 +147,7 @@ def fit_terms(
 
 def _start(solver: Solver, estimator: Estimator, like: Solution | None) -> tuple[Array, ...]:
     if like is not None and like.terms is not None:
-        return np.r_[like.beta, like.terms.effects], like.terms.weights, like.terms.correction
+        return solver.problem.theta(like), like.terms.weights, like.terms.correction
     problem, groups = solver.problem, solver.problem.layout.groups
     assert groups is not None
     ones = np.ones(len(problem.layout.smooths) + sum(groups.random))

@@ -40,3 +40,18 @@ def test_an_interrupt_gives_blas_its_threads_back(monkeypatch, call):
         with pytest.raises(KeyboardInterrupt), threads.numerics():
             pass
         assert threadpool_info() == before
+
+
+def test_parts_of_the_covariance_and_predictions_of_the_model(panel):
+    model = MaximumLikelihood.from_formula("y ~ x + kind", panel, link="logit", offset="effort")
+    ours = model.fit(cov_type="nonrobust")
+    theirs = smf.logit("y ~ x + kind", panel, offset=panel.effort).fit(disp=0)
+    contrast, doubled = np.array([[0, 1.0, -1, 0], [0, 0, 1, 2]]), 2 * theirs.cov_params()
+    full = theirs.cov_params().to_numpy()
+    assert_allclose(ours.cov_params(contrast), contrast @ full @ contrast.T)
+    assert_allclose(ours.cov_params(column=[3, 1]), full[np.ix_([3, 1], [3, 1])])
+    assert_allclose(ours.cov_params(column=2), full[2, 2])
+    assert_allclose(ours.t_test(contrast, doubled).sd, theirs.t_test(contrast, doubled).sd)
+    for which in ("mean", "linear"):
+        found = (fit.model.predict(theirs.params / 2, which=which) for fit in (ours, theirs))
+        assert_allclose(*found)

@@ -9,6 +9,7 @@ from scipy.special import expit
 from statsmodels.stats.multitest import multipletests
 
 from gevglm import DataError, FenchelYoung, MaximumLikelihood
+from gevglm._checks import score_tests
 from gevglm._checks.missing_terms import holm, term_tests
 from gevglm._checks.residuals import quantile_residuals
 from gevglm._checks.structure import known_structure
@@ -126,3 +127,18 @@ def test_quantile_residuals_are_normal_in_a_case_control_sample_and_by_cell():
     uneven = plots(5, spread=1.0)
     by_site = quantile_residuals(logit("y ~ x", uneven).fit()._fit, cells=uneven.site.to_numpy())
     assert np.corrcoef(by_site, uneven.groupby("site").y.mean())[0, 1] > 0.9
+
+
+def test_thinning_many_rows_keeps_the_findings(monkeypatch):
+    monkeypatch.setattr(score_tests, "_ROWS_OF_AN_OUTCOME", 1500)
+    fits = [logit("y ~ x + z", plots(seed, rows=8000)).fit() for seed in range(30)]
+    curves = np.array([pvalues(fit)[:3] for fit in fits])
+    assert stats.kstest(curves.ravel(), "uniform").pvalue > 0.01
+    assert pvalues(logit("y ~ x + z", plots(0, curve=0.25, rows=8000)).fit())[1] < 1e-6
+
+
+def test_places_on_the_globe_are_found_again_without_their_names():
+    data = plots(0, wave=0.9).assign(lon=lambda d: 10 * d.lon + 100, lat=lambda d: 10 * d.lat)
+    keywords = {"coords": data[["lat", "lon"]].to_numpy(), "cutoff": 30, "distance": "spherical"}
+    fit = logit("y ~ x + z", data).fit(cov_type="conley", cov_kwds=keywords)
+    assert_allclose(list(known_structure(fit._fit).coords.values()), data[["lon", "lat"]].T)

@@ -7,6 +7,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import gevglm
 from gevglm import DataError, FenchelYoung, GevglmWarning, MaximumLikelihood, SeparationError
@@ -366,3 +367,27 @@ def test_a_column_that_is_elsewhere(data):
         by_formula(pd.DataFrame({"y;x;size": ["1;2;3"]}))
     with pytest.raises(DataError, match="2 columns named 'x'"):
         by_formula(pd.concat([data, data.x], axis=1))
+
+
+def test_a_lag_sees_the_rows_that_are_dropped(panel):
+    data = panel.assign(flag=panel.flag.mask(panel.year % 4 == 0))
+    inside = FenchelYoung.from_formula("y ~ x.groupby(group).shift() + flag", data, xi=0)
+    before = data.assign(lag=data.x.groupby(data.group).shift())
+    np.testing.assert_array_equal(
+        inside.exog, FenchelYoung.from_formula("y ~ lag + flag", before, xi=0).exog
+    )
+
+
+def test_other_containers_hold_the_same_data(panel):
+    data = panel[["y", "x", "flag"]]
+    expected = FenchelYoung.from_formula("y ~ x + flag", data, xi=0).fit()
+    for given in (data.to_dict("records"), data.to_records(index=False)):
+        fit = FenchelYoung.from_formula("y ~ x + flag", given, xi=0).fit()
+        np.testing.assert_allclose(fit.params, expected.params)
+    x, y = expected.model.exog, data.y.to_numpy()
+    for given in (sparse.csr_matrix(x), x.astype(object)):
+        np.testing.assert_allclose(FenchelYoung(y, given, 0).fit().params, expected.params)
+    one = expected.predict(data.iloc[0].to_dict())
+    np.testing.assert_allclose(one, expected.fittedvalues[:1])
+    columns = pd.DataFrame(x, columns=expected.params.index).iloc[:, ::-1]
+    np.testing.assert_allclose(expected.predict(columns, transform=False), expected.fittedvalues)

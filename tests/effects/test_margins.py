@@ -1,6 +1,7 @@
 """statsmodels' arguments give statsmodels' values."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
@@ -62,3 +63,12 @@ def test_predictions_and_residuals(pair, panel):
     for name in ("resid_dev", "resid_generalized", "resid_pearson"):
         assert_allclose(*(getattr(fit, name) for fit in pair), rtol=1e-5)
     assert_allclose(*(fit.pred_table(0.12) for fit in pair))
+
+
+def test_the_frame_and_the_table(pair):
+    ours, theirs = (fit.get_margeff("zero") for fit in pair)
+    pd.testing.assert_frame_equal(
+        ours.summary_frame(0.1), theirs.summary_frame(0.1), rtol=1e-4, check_names=False
+    )
+    row = next(row for row in ours.summary().tables[0].data if row[0] == "flag")
+    assert row[1:3] == [f"{theirs.margeff[-1]:.4f}", f"{theirs.margeff_se[-1]:.4f}"]

@@ -89,3 +89,21 @@ def test_a_smooths_curve_is_its_part_of_the_predictor(sites):
     on_log_odds = smooth_curve(skewed, skewed.about.design.smooths[0], scale="log-odds")
     assert (abs(on_log_odds.estimate - curve.estimate) < curve.std_err).all()
     assert 0.8 < np.median(on_log_odds.std_err / curve.std_err) < 1.4
+
+
+def test_the_fitted_rows_can_be_averaged_over_groups_and_shapes(sites):
+    fit = FenchelYoung.from_formula("y ~ x + (1 | site)", sites).fit(xi_bounds=(-1, 0.5))
+    assert_allclose(fit.predict(random=False), fit.predict(sites, random=False))
+    assert not np.allclose(fit.predict(random=False), fit.predict())
+    rows = sites[:5].assign(site=[0, 99, 0, 99, 99])
+    mixed = fit.get_prediction(rows, average_xi=True).summary_frame()
+    assert_allclose(mixed["mean"], fit.predict(rows, average_xi=True))
+    # The delta method allows for the shape in another way, and so is a rough check.
+    assert_allclose(mixed, fit.get_prediction(rows).summary_frame(), rtol=0.25)
+
+
+def test_a_slope_in_the_offset_or_the_exposure_is_that_of_the_predictions(panel):
+    fit = FenchelYoung.from_formula("y ~ x", panel, xi=0.2, offset="effort", exposure="size").fit()
+    for name in ("effort", "size"):
+        up, down = (fit.predict(panel.assign(**{name: panel[name] + h})) for h in (1e-5, -1e-5))
+        assert_allclose(fit.marginal_effects(name).estimate, (up - down).mean() / 2e-5, rtol=1e-5)

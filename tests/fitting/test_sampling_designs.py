@@ -124,3 +124,20 @@ def test_king_and_zengs_disputes(outside_data, method, intercept):
         DISPUTES, data, link="logit", prevalence=1042 / 303772, case_control=method
     )
     assert round(model.fit(bias_reduction=True).params["Intercept"], 3) == intercept
+
+
+def test_the_correction_under_any_weights_is_near_the_jackknifes():
+    rng = np.random.default_rng(8)
+    x = sm.add_constant(rng.normal(size=(4000, 2)))
+    y = 1.0 * (rng.random(4000) < special.expit(x @ [-2.5, 1, -0.6]))
+    weight = rng.uniform(0.5, 2, 4000) * np.where(y == 1, 1, 3) * np.exp(0.3 * x[:, 1])
+    model = MaximumLikelihood(y, x, link="logit", sample_weights=weight)
+    plain, moves = model.fit().params, []
+    for row in range(4000):  # the two differ by about 150 / n
+        beta, kept = plain, weight * (np.arange(4000) != row)
+        for _ in range(3):
+            p = special.expit(x @ beta)
+            beta = beta + np.linalg.solve(x.T * (kept * p * (1 - p)) @ x, x.T @ (kept * (y - p)))
+        moves.append(beta - plain)
+    removed = plain - model.fit(bias_reduction=True).params
+    assert_allclose(removed, 3999 * np.mean(moves, axis=0), rtol=0.05)

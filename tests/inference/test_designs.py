@@ -15,7 +15,7 @@ from statsmodels.tools.numdiff import approx_fprime
 from by_definition import DATA, X, Y, both, cdf, close, covariance, fit, multiplier, scores
 from gevglm import DataError, FenchelYoung, MaximumLikelihood
 from gevglm._inference.covariances import clusters as clustering
-from gevglm._inference.covariances import nearby
+from gevglm._inference.covariances import nearby, sandwich
 
 pytestmark = pytest.mark.filterwarnings("ignore::gevglm.GevglmWarning")
 
@@ -255,3 +255,25 @@ def test_several_hypotheses_with_constants_match_statsmodels():
     theirs, text = smf.logit("y ~ x + d", DATA).fit(disp=0, cov_type="HC0"), "x = 1, d - x = -0.5"
     close(ours.t_test(text).summary_frame(), theirs.t_test(text).summary_frame(), 1e-5)
     close(ours.wald_test(text).pvalue, theirs.wald_test(text, scalar=True).pvalue, 1e-5)
+
+
+def test_an_indefinite_meat_leaves_the_joint_covariance_valid():
+    meat = np.array([[2.0, 0.5, 3.0], [0.5, 1.0, -2.0], [3.0, -2.0, 1.0]])
+    mended = sandwich._with_valid_border(meat, np.eye(2))
+    close(mended[:2], meat[:2])
+    assert abs(np.linalg.eigvalsh(mended)[0]) < 1e-12
+    meat[1, 1] = 0.125  # which leaves a direction with no variance
+    mended = sandwich._with_valid_border(meat, np.eye(2))
+    assert np.linalg.eigvalsh(mended)[0] > -1e-12
+    moved = np.array([[1.0, 0, 0], [2000, 1, 0], [0, 0, 1]])
+    bread = np.linalg.inv(moved @ moved.T)[:2, :2]
+    close(sandwich._with_valid_border(moved @ meat @ moved.T, bread), moved @ mended @ moved.T)
+
+
+def test_a_kernel_of_ones_own_and_a_cutoff_that_joins_everything():
+    own = {"maxlags": 3, "kernel": lambda lags: 0.5 ** np.arange(lags + 1)}
+    results = fit(FenchelYoung, 0.0, cov_type="HAC", cov_kwds=own)
+    lags = np.abs(np.subtract.outer(*[np.arange(len(Y))] * 2))
+    close(results.cov_params(), covariance(FenchelYoung, results, 0.5**lags * (lags <= 3)))
+    with pytest.warns(UserWarning, match="joins most pairs"):
+        fit(FenchelYoung, 0.0, cov_type="conley", cov_kwds={"coords": ["z", "w"], "cutoff": 9})

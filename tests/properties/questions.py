@@ -36,7 +36,7 @@ def slope(r, s):
 
 
 def change(s):
-    return {s["x"]: (0, s.unit), s["g"]: (s.level("c"), s.level("a"))}
+    return {s["x"]: (s.x(0), s.x(1)), s["g"]: (s.level("c"), s.level("a"))}
 
 
 def unshuffled_folds(s):
@@ -56,7 +56,7 @@ OF_THE_MODEL = {
     "predict over shapes": lambda r, s: r.predict(s.new, average_xi=True, random=False),
     "get_prediction over shapes": lambda r, s: r.get_prediction(s.new, average_xi=True).conf_int(),
     "first_difference in contrast": lambda r, s: np.abs(
-        r.first_difference({s["z"]: (1, 2)}, at={s["x"]: [0, s.unit]}, contrast=True).estimate
+        r.first_difference({s["z"]: (1, 2)}, at={s["x"]: [s.x(0), s.x(1)]}, contrast=True).estimate
     ),
     "link": lambda r, s: r.link.inverse(np.array([-1, 0.3])),
     "predict": lambda r, s: r.predict(s.new),
@@ -64,12 +64,12 @@ OF_THE_MODEL = {
     "get_prediction": lambda r, s: r.get_prediction(s.new).summary_frame(),
     "marginal_effects": lambda r, s: ends(r.marginal_effects([s["x"]])) * s.unit,
     "marginal_effects at the mean": lambda r, s: ends(
-        r.marginal_effects([s["z"]], at={s["x"]: s.unit / 2, s["g"]: s.level("b")})
+        r.marginal_effects([s["z"]], at={s["x"]: s.x(0.5), s["g"]: s.level("b")})
     ),
     "marginal_effects by": lambda r, s: np.sort(ends(r.marginal_effects([s["z"]], by=s["g"])), 0),
     "first_difference": lambda r, s: ends(r.first_difference(change(s))),
     "risk_ratio": lambda r, s: ends(r.risk_ratio(change(s), together=True)),
-    "response_curve": lambda r, s: r.response_curve(s["x"], np.array([-1, 0.5]) * s.unit),
+    "response_curve": lambda r, s: r.response_curve(s["x"], [s.x(-1), s.x(0.5)]),
     "shape_test": lambda r, s: statistic(r.shape_test(0.1)),
     "logit_test": lambda r, s: statistic(r.logit_test()),
     "nested_test": lambda r, s: statistic(r.nested_test(s.fit("{x}"))),

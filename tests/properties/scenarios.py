@@ -51,7 +51,9 @@ def choices(seed):
     # Leave out what is refused.
     if dealt["covariance"] in ("nonrobust", "quasi") or "(1 |" in dealt["more"]:
         dealt["weights"] = None
-    if dealt["more"].startswith(" +") and "bias_reduction" in dealt["remedy"]:
+    sampled = dealt["weights"] in ("sample_weights", "prevalence")
+    uncorrected = dealt["more"].startswith(" +") or (dealt["more"] and sampled)
+    if uncorrected and "bias_reduction" in dealt["remedy"]:
         dealt["remedy"] = {}
     return dealt
 
@@ -93,8 +95,9 @@ class Study:
     new: pd.DataFrame = field(repr=False)
     names: dict = field(default_factory=dict)
     levels: dict = field(default_factory=dict)
-    #: What x was multiplied by.
+    #: What x was multiplied by, and what was then added to it.
     unit: float = 1.0
+    origin: float = 0.0
     response: str = "{y}"
     keywords: dict = field(default_factory=dict)
     #: What is done to a further result before it is asked anything, such as saving and loading.
@@ -110,6 +113,9 @@ class Study:
 
     def level(self, name):
         return self.levels.get(name, name)
+
+    def x(self, value):
+        return value * self.unit + self.origin
 
     def formula(self, terms=None):
         spelt = {
@@ -169,6 +175,10 @@ def in_other_units(study):
     # The ridge depends on units by its definition. Powers of two are exact in every type.
     unit = 1.0 if "ridge" in study.fitting else [2.0**13, 2.0**-17][study.seed % 2]
     return study.edited(lambda frame: frame.assign(x=frame.x * unit), unit=unit)
+
+
+def far_from_zero(study):
+    return study.edited(lambda frame: frame.assign(x=frame.x + 2000), origin=2000.0)
 
 
 def with_other_levels(study):

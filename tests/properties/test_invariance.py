@@ -14,7 +14,7 @@ import pytest
 
 import gevglm
 from gevglm._formula import design
-from gevglm._solver import matrices
+from gevglm._solver import absorbed, matrices
 from questions import (
     OF_COEFFICIENTS,
     OF_ROWS,
@@ -25,6 +25,7 @@ from questions import (
 )
 from scenarios import (
     Study,
+    far_from_zero,
     in_other_types,
     in_other_units,
     shuffled,
@@ -79,6 +80,27 @@ def test_every_public_member_is_asked():
 @seeds
 def test_other_units_types_and_column_names(seed):
     check_rewritten(seed, [in_other_units, in_other_types, with_other_columns], QUESTIONS)
+
+
+@seeds
+def test_a_number_as_far_from_zero_as_a_year(seed):
+    study = Study.of(seed)
+    # Without b, or under a ridge, it would be another model.
+    study.options["terms"] = study.options["terms"].replace("== 1))", "== 1)) + {b}")
+    study.options["remedy"] = less(study.options["remedy"], ["ridge"])
+    questions = OF_THE_MODEL | OF_ROWS
+    expected = answers(study.fit(), study, questions)
+    report(wrong_with(far_from_zero(study), expected, questions), study)
+
+
+@pytest.mark.parametrize(
+    "seed", [s for s in seeds.args[1] if Study.of(s).options["more"][:2] == " |"]
+)
+def test_columns_centred_within_absorbed_levels(seed, monkeypatch):
+    study, expected = original(seed)
+    monkeypatch.setattr(absorbed, "_WITHIN_SHARE", 1.0)
+    assert study.fit()._fit.estimate.layout.level_means is not None
+    report(wrong_with(study, expected, QUESTIONS), study)
 
 
 @seeds

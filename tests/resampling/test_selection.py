@@ -140,6 +140,10 @@ def test_averages_include_the_variation_between_models(panel):
         f.first_difference(change, at=at if has(f, "kind") else None).iloc[0, :2] for f in fits
     ]
     assert_allclose(chosen.first_difference(change, at=at).iloc[0, :2], by_hand(moves))
+    change = {"effort": (0, 0.1)}
+    ratios = [f.risk_ratio(change).iloc[0, :2] if has(f, "effort") else (1, 0) for f in fits]
+    log, error = by_hand([(np.log(ratio), error / ratio) for ratio, error in ratios])
+    assert_allclose(chosen.risk_ratio(change).iloc[0, :2], np.exp(log) * np.array([1, error]))
     typical = pickle.loads(pickle.dumps(chosen)).marginal_effects(at="median")
     assert_allclose(typical, chosen.marginal_effects(at="median"))
     joint = weights @ [has(fit, "*") or has(fit, ":") for fit in fits]

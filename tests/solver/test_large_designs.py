@@ -103,3 +103,23 @@ def test_threads_change_no_digit_and_end_with_the_fit():
         if thread.name.startswith("gevglm"):
             thread.join(10)
             assert not thread.is_alive()
+
+
+@both
+@pytest.mark.parametrize("extra", ["I(2 * x - z)", "I(x + 1e5)"])
+def test_a_large_collinear_design_is_not_copied_and_gives_the_same_fit(
+    monkeypatch, estimator, extra
+):
+    data = units(90_000, 5)
+    plain = estimator.from_formula("y ~ x + z", data, xi=0.2).fit()
+    monkeypatch.setattr(blocks, "_EAGER_CELLS", 0)
+    found = estimator.from_formula(f"y ~ x + z + {extra}", data, xi=0.2).fit()
+    assert_allclose(found.params, [*plain.params, np.nan], atol=1e-7)
+    assert_allclose(found.bse[:3], plain.bse, rtol=1e-6)
+
+
+def test_rows_and_columns_of_a_compressed_design_are_taken_apart():
+    x = FenchelYoung.from_formula("y ~ x + C(g)", units(3000, 100))._sample.part.x
+    assert_array_equal(x[5:9][:, [0, 100]], np.asarray(x)[5:9, [0, 100]])
+    with pytest.raises(IndexError, match="rows of a compressed matrix first"):
+        x[5:9, [0, 100]]

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gevglm import FenchelYoung, GevglmWarning
+from gevglm._tuning.folds import inner_folds
 
 
 def fitted(formula, data, ridge, **keywords):
@@ -48,3 +49,17 @@ def test_a_spline_over_a_range_without_events_is_named():
     with pytest.warns(GevglmWarning, match=r"Separation.*cr\(heat"):
         fit = fitted("y ~ z + cr(heat, df=4, constraints='center')", data, 0)
     assert np.isfinite(fit.bse["z"])
+
+
+def test_the_folds_keep_clusters_whole_whatever_their_names(panel):
+    def scores(data):
+        model = FenchelYoung.from_formula("y ~ x + flag", data, xi=0.2)
+        fit = model.fit(ridge=[0.1, 100], cov_type="cluster", cov_kwds={"groups": "group"})
+        return fit._fit.estimate.tuning
+
+    renamed = panel.assign(group=-panel.group).sample(frac=1, random_state=0)
+    assert_allclose(scores(renamed), scores(panel))
+    sample = FenchelYoung.from_formula("y ~ x", panel)._sample
+    folds = list(inner_folds(sample.part.block(panel.group.to_numpy())))
+    assert sorted(np.concatenate([test.row for _, test in folds])) == list(range(len(panel)))
+    assert not any(np.isin(test.cell, train.cell).any() for train, test in folds)

@@ -1,6 +1,7 @@
 """Smooths and group effects against mgcv, lme4, dummies and brute force."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -166,3 +167,36 @@ def test_levels_that_settle_every_row_or_are_too_many_are_refused(panel):
     data = {"y": rows % 7 == 0, "x": np.sin(rows), "a": rows // 4, "b": rows % 5500}
     with pytest.raises(DataError, match="5,000 in all"):
         FenchelYoung.from_formula("y ~ x | a + b", data, xi=0).fit()
+
+
+@pytest.mark.parametrize("terms", ["s(size)", "(1 | group)", "s(size) | group"])
+def test_a_column_far_from_zero_changes_nothing_beside_terms(panel, terms):
+    near, far = (
+        FenchelYoung.from_formula(f"y ~ {x} + {terms}", panel, xi=0.2).fit()
+        for x in ("x + I(x**2)", "I(x + 300) + I((x + 300)**2)")
+    )
+    assert_allclose(far.predict(), near.predict(), atol=1e-5)
+    assert_allclose(far.bse.iloc[-1], near.bse.iloc[-1], rtol=1e-3)
+
+
+@pytest.mark.parametrize("estimator", [FenchelYoung, MaximumLikelihood])
+def test_a_cubic_in_the_year_beside_absorbed_effects(panel, estimator):
+    trend = "y ~ x + year + I(year**2) + I(year**3)"
+    panel.loc[panel.group == 3, "flag"] = panel.y  # which separates that level
+    panel["odd"] = panel.flag * (panel.group == 3) + 500
+    absorbed, dummies = (
+        estimator.from_formula(f"{trend} + odd {group}", panel).fit(xi_bounds=(-0.45, 0.6))
+        for group in ("| group", "+ C(group)")
+    )
+    assert absorbed.converged and np.isnan(absorbed.params["odd"])
+    assert_allclose(absorbed.predict(), dummies.predict(), atol=1e-6)
+    for name in ("params", "bse"):
+        found = getattr(absorbed, name)
+        assert_allclose(found, getattr(dummies, name)[found.index], rtol=1e-4)
+
+
+def test_a_sparse_table_of_levels_is_saved(monkeypatch, panel):
+    monkeypatch.setattr(groups, "_DENSE_ENTRIES", 0)
+    fit = FenchelYoung.from_formula("y ~ x + (1 | group) + (1 | year)", panel, xi=0.2).fit()
+    loaded = pickle.loads(pickle.dumps(fit))
+    assert_allclose(*(each.get_prediction(panel).summary_frame() for each in (loaded, fit)))

@@ -118,10 +118,12 @@ def _hat_values(problem: Problem, estimator: Estimator, beta: Array) -> Callable
     """Return `leverage` for the problem's blocks, with the part that any groups have in it."""
     if not isinstance(problem, Profiled):
         return partial(leverage, expected_bread=bread(problem, estimator, beta, expected=True))
-    terms, inverted = problem.terms, bread(problem.at(problem.solution), estimator, beta, True)
+    groups, expected = problem.terms.groups, problem.at(problem.solution)
+    assert isinstance(expected, Profiled)
+    inverted, gap = bread(expected, estimator, beta, True), problem.projection - expected.projection
 
     def with_groups(block: Block, information: Array) -> Array:
-        x = block.x + terms.groups.times(block, problem.projection - terms.projection)
+        x = block.x + groups.times(block, gap)
         own = quadratic_forms(x, inverted) + problem.level_leverage(block)
         return importance(block, information) * own
 
@@ -227,8 +229,9 @@ def sandwich(
     found = Sandwich((given + given.T) / 2, None, units, indefinite, False, unseen, moves, df=df)
     if shape is None:
         return found
-    if not eigenvalues_exceed(meat, -1e-9) and (recipe.fix or not indefinite):
-        meat = _with_valid_border(meat)
+    mendable = (recipe.fix or not indefinite) and np.isfinite(inverted.sum() + meat.sum())
+    if mendable and not eigenvalues_exceed(meat, -1e-9):
+        meat = _with_valid_border(meat, inverted)
     mixer = np.pad(inverted, (0, 1))
     mixer[:, width] = np.r_[shape.tangent, 1.0] / shape.slope
     joint_moves = tuple(way @ mixer.T for way in scores)
@@ -262,13 +265,18 @@ def _repaired(meat: Array, bread: Array) -> Array:
     return meat - (negative * sizes[sizes < 0]) @ negative.T
 
 
-def _with_valid_border(meat: Array) -> Array:
-    """Raise the shape's variance to the least that its covariances allow."""
-    scaled, scale = unit_diagonal(meat)
-    border = scaled[:-1, -1]
-    least = border @ np.linalg.pinv(scaled[:-1, :-1], rcond=1e-6, hermitian=True) @ border
-    meat = meat.copy()
-    meat[-1, -1] = max(least, 1.0) * scale[-1] ** 2
+def _with_valid_border(meat: Array, bread: Array) -> Array:
+    """Make the shape's row agree with the coefficients' meat, in the columns that `_repaired` uses.
+
+    It loses its covariance with directions that have no variance, and its variance is raised to
+    the least that the rest allows.
+    """
+    root, meat = np.linalg.cholesky(bread), meat.copy()
+    sizes, axes = np.linalg.eigh(root.T @ meat[:-1, :-1] @ root)
+    sizes, axes = sizes[sizes > 1e-6 * sizes[-1]], axes[:, sizes > 1e-6 * sizes[-1]]
+    border = meat[-1, :-1] @ root @ axes
+    meat[-1, :-1] = meat[:-1, -1] = np.linalg.solve(root.T, axes @ border)
+    meat[-1, -1] = max(border**2 @ (1 / sizes), abs(meat[-1, -1]))
     return meat
 
 
