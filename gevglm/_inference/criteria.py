@@ -96,12 +96,14 @@ def gic(fit: Fit) -> float:
     def sums(block: Block) -> Sums:
         t = block.predictor(beta)
         scores = [importance(block, each.score(t, block).score) for each in both]
+        products = block.counted(scores[0] * scores[-1])
+        of_levels = np.sum(products * problem.level_leverage(block))
         if recipe.dependence is None:
-            return block.gram(block.counted(scores[0] * scores[-1])), 0
+            return block.gram(products), 0, of_levels
         own = joined([scale_rows(block.x, score) for score in scores], 1)
-        return recipe.collect(block, own), gram(own, block.count)
+        return recipe.collect(block, own), gram(own, block.count), of_levels
 
-    collected, independent = problem.rows.sum(sums)
+    collected, independent, of_levels = problem.rows.sum(sums)
     meat = recipe.meats(collected, problem)[0]
     products = [meat[:width, -width:]]
     if recipe.dependence is not None:
@@ -111,10 +113,10 @@ def gic(fit: Fit) -> float:
         products = [plain, products[0] + share @ (plain - products[0])]
     inverted = bread(problem, estimator, beta, expected=fit.sandwich.fell_back)
     effective = max(np.sum(inverted * each.T) for each in products)
-    # Absorbed levels, and columns that separation took, cost one each.
-    effective += (
-        marginal_rank(fit.estimate) - width + sum(len(own) - 1 for own in problem.layout.smooths)
-    )
+    # Columns and levels that separation took cost one each.
+    levels = 0 if problem.layout.absorbed is None else problem.layout.absorbed.free_levels
+    bends = sum(len(own) - 1 for own in problem.layout.smooths)
+    effective += of_levels + marginal_rank(fit.estimate) + bends - width - levels
     shape = fit.free_shape * fit.design_effect
     return float(-2 * loglike + 2 * (effective * recipe.dispersion + shape))
 

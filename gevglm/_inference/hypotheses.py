@@ -78,12 +78,16 @@ def _score_statistic(fit: Fit, distribution: Distribution, estimator: Estimator)
     """Fit plainly under the null link, and test its shape's equation; NaN if it has none."""
     settings = replace(
         fit.settings,
+        likelihood=isinstance(
+            estimator, LikelihoodRows
+        ),  # whose equations the test takes as solved
         distribution=distribution,
         bias_reduction=False,
         ridge=(fit.estimate.ridge,),
         xi_criterion=None,
     )
-    is_null = fit.settings.distribution == distribution and not fit.settings.bias_reduction
+    is_null = not (fit.shape_estimated or fit.settings.bias_reduction)
+    is_null = is_null and fit.estimator == settings.estimator(distribution)
     null = fit.estimate if is_null else explained_estimate(fit.about, fit.rows, settings)[0]
     if not null.solution.converged:
         raise DataError(_NO_NULL_FIT)

@@ -141,3 +141,10 @@ def test_the_correction_under_any_weights_is_near_the_jackknifes():
         moves.append(beta - plain)
     removed = plain - model.fit(bias_reduction=True).params
     assert_allclose(removed, 3999 * np.mean(moves, axis=0), rtol=0.05)
+
+
+def test_the_test_of_the_logit_under_exposure_is_the_same_for_every_fit(traps):
+    expected = MaximumLikelihood.from_formula("y ~ x", traps, link="logit", exposure="nights").fit()
+    for link in ({"link": "logit"}, {"xi": 0.2}):
+        fit = FenchelYoung.from_formula("y ~ x", traps, exposure="nights", **link).fit()
+        assert_allclose(fit.logit_test().statistic, expected.logit_test().statistic, rtol=1e-6)

@@ -200,3 +200,12 @@ def test_a_sparse_table_of_levels_is_saved(monkeypatch, panel):
     fit = FenchelYoung.from_formula("y ~ x + (1 | group) + (1 | year)", panel, xi=0.2).fit()
     loaded = pickle.loads(pickle.dumps(fit))
     assert_allclose(*(each.get_prediction(panel).summary_frame() for each in (loaded, fit)))
+
+
+@pytest.mark.parametrize("weights", [{}, {"prevalence": 0.01}, {"sample_weights": "size"}])
+def test_the_gic_charges_absorbed_levels_as_it_does_dummies(panel, weights):
+    absorbed, dummies = (
+        FenchelYoung.from_formula(f"y ~ x {group}", panel, xi=-0.3, **weights).fit()
+        for group in ("| group", "+ C(group)")
+    )
+    assert_allclose(absorbed.gic, dummies.gic, rtol=1e-7)
