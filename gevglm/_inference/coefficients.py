@@ -79,6 +79,8 @@ def nearest_logistic(rows: Rows, found: Estimate, rate: float | None = None) -> 
         step = np.zeros(2)
         for _ in range(200):
             score, gram, moves = source.sum(partial(sums, line))
+            if not np.isfinite(gram.sum() + moves.sum()):  # as for a fit that ran off
+                return np.full(2, np.nan), moves * np.nan
             if score @ step < -0.5 * step @ gram @ step - 1e-12 * gram[0, 0]:  # it overshot
                 step = step / 2
                 line = line - step

@@ -27,11 +27,10 @@ def _test_of_smooth(fit: Fit, j: int, values: Array, free: int) -> tuple[float, 
     """Return the statistic, its degrees of freedom and the p-value, for `values` @ beta = 0."""
     terms, covariance = _terms(fit.estimate), values @ fit.sandwich.given_shape @ values.T
     edf, squares = terms.edf[j], terms.edf_squares[j]
-    rank = (
-        int(np.clip(np.ceil(free + 2 * edf - squares - 0.05), 1, len(values)))
-        if free
-        else len(values)
-    )
+    if not np.isfinite(edf + squares):
+        return np.nan, np.nan, np.nan
+    rank = np.ceil(free + 2 * edf - squares - 0.05) if free else len(values)
+    rank = int(np.clip(rank, 1, len(values)))
     if not np.isfinite(covariance).all():
         return np.nan, rank, np.nan
     sizes, axes = (part[..., -rank:] for part in np.linalg.eigh(covariance))

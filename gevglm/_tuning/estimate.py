@@ -123,7 +123,7 @@ def _layouts(
         return plain, plain
     if settings.bias_reduction and not settings.weights_vary and plain.groups is None:
         return plain, Layout(plain.full_basis)
-    if not plain.estimable.any():
+    if not plain.estimable.any() or plain.separation.rows == rows.totals.rows:
         raise CompleteSeparation(plain.separation)
     return plain, plain
 

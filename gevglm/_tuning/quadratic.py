@@ -7,6 +7,7 @@ a penalty of weight lambda stands for coefficients of variance phi / lambda.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,6 +44,18 @@ def bounded_information(estimator: Estimator, t: Array, block: Block) -> Array:
     return block.weighted(information)
 
 
+class _RowSums(NamedTuple):
+    cross: Bordered
+    level_variance: Array
+    information: float
+    variance: float
+    #: Of the scores: as in a simple sample, and with the sampling weights.
+    squares: float
+    inflated: float
+    #: Only for a model without groups.
+    scores: Array
+
+
 @dataclass(frozen=True)
 class Quadratic:
     """The model around one penalised fit, and the weights and the correction that it asks for."""
@@ -58,7 +71,7 @@ class Quadratic:
         return self.problem.layout.groups
 
     @cached_property
-    def _sums(self) -> Sums:
+    def _sums(self) -> _RowSums:
         estimator, groups, theta = self.estimator, self.groups, self.theta
         sharp = isinstance(estimator, LikelihoodRows) and estimator.ends
 
@@ -72,22 +85,22 @@ class Quadratic:
             inflated = squares if block.importance is None else squares * block.importance
             totals = [v.sum() for v in (information, variance, squares, inflated)]
             by_level = groups.level_total(block, variance, 2)
-            scores = groups.total(block, block.weighted(rows.score))
+            scores = 0 if groups.sizes else block.total(block.weighted(rows.score))
             return groups.gram(block, information), by_level, *totals, scores
 
-        return self.problem.rows.sum(sums)
+        return _RowSums(*self.problem.rows.sum(sums))
 
     @property
     def unpenalised(self) -> Bordered:
-        return self._sums[0]
+        return self._sums.cross
 
     @property
     def design_effect(self) -> float:
-        return self._sums[5] / self._sums[4]
+        return self._sums.inflated / self._sums.squares
 
     @property
     def dispersion(self) -> float:
-        return self._sums[3] / self._sums[2] * self.design_effect
+        return self._sums.variance / self._sums.information * self.design_effect
 
     @cached_property
     def places(self) -> list[Array]:
@@ -201,7 +214,7 @@ class Quadratic:
         """
         estimator, groups, theta = self.estimator, self.groups, self.theta
         information = self.unpenalised.diagonal()[self.hessian.width :]
-        variances = np.where(information > 0, self._sums[1] / information**2, 0.0)
+        variances = np.where(information > 0, self._sums.level_variance / information**2, 0.0)
 
         def sums(block: Block) -> Sums:
             t = groups.predictor(block, theta)
@@ -262,7 +275,7 @@ class Quadratic:
     def stepped(self) -> tuple["Quadratic", float]:
         """Return this model after a scoring step, and its decrement. There must be no groups."""
         penalty = self.problem.weighted(self.weights).penalty
-        pull = self._sums[6] - (0 if penalty is None else penalty @ self.theta)
+        pull = self._sums.scores - (0 if penalty is None else penalty @ self.theta)
         step = self.hessian.solve(pull)
         return self._carried(self.theta + step, self.weights), pull @ step / self.dispersion
 
@@ -339,7 +352,7 @@ class Quadratic:
     def terms(self, correction: Array) -> Terms:
         hessian, width = self.hessian, self.hessian.width
         penalties = self.groups.weights(self.weights[len(self.problem.layout.smooths) :])
-        variance = self._sums[1] * self.design_effect + self.dispersion * penalties
+        variance = self._sums.level_variance * self.design_effect + self.dispersion * penalties
         shift = self.problem.layout.level_shift  # back to the design's own columns
         return Terms(
             self.groups,

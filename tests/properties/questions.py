@@ -96,13 +96,15 @@ OF_COEFFICIENTS = {
     "conf_int": lambda r, s: per_unit(r.conf_int(), r, s),
     "conf_int profile": lambda r, s: per_unit(r.conf_int(method="profile"), r, s),
     "cov_params": lambda r, s: per_unit(per_unit(r.cov_params(), r, s).T, r, s),
-    "normalized_cov_params": lambda r, s: per_unit(np.diag(r.normalized_cov_params) ** 0.5, r, s),
+    "normalized_cov_params": lambda r, s: per_unit(
+        per_unit(np.diag(r.normalized_cov_params), r, s), r, s
+    ),
     "cov_joint": lambda r, s: np.asarray(r.cov_joint())[-1, -1],
     "coefficients": lambda r, s: per_unit(r.coefficients().drop(columns="pvalue"), r, s),
     "coefficients as log odds": lambda r, s: per_unit(ends(r.coefficients("log-odds")), r, s),
     "coefficients as odds": lambda r, s: r.coefficients("odds").pvalue,
     "for_tables": lambda r, s: r.for_tables().pvalues,
-    "fixed_effects": lambda r, s: numbers([0], *r.fixed_effects.values()),
+    "fixed_effects": lambda r, s: np.sort(numbers([0], *r.fixed_effects.values())),
     "t_test": lambda r, s: statistic(r.t_test(slope(r, s))),
     "f_test": lambda r, s: statistic(r.f_test(slope(r, s))),
     "wald_test": lambda r, s: statistic(r.wald_test(np.eye(len(r.params))[1:], scalar=True)),

@@ -60,3 +60,8 @@ def test_a_wild_value_is_not_taken_for_separation(panel):
     panel.loc[panel.y.idxmax(), "size"] = 1e9
     fit = MaximumLikelihood.from_formula("y ~ x + size | year", panel, link="logit").fit()
     assert np.isfinite(fit.predict(which="linear")[panel.y.idxmax()])
+
+
+def test_a_jackknife_with_no_coefficient_left(panel):
+    model = MaximumLikelihood.from_formula("y ~ I(2 * group) | group", panel, link="logit")
+    assert model.fit(cov_type="jackknife", cov_kwds={"groups": "year"}).bse.isna().all()

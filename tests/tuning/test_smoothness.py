@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
-from gevglm import DataError, FenchelYoung, GevglmWarning, MaximumLikelihood
+from gevglm import DataError, FenchelYoung, GevglmWarning, MaximumLikelihood, SeparationError
 from gevglm._solver import groups
 
 R = json.loads((Path(__file__).parent / "reference" / "terms.json").read_text())
@@ -209,3 +209,8 @@ def test_the_gic_charges_absorbed_levels_as_it_does_dummies(panel, weights):
         for group in ("| group", "+ C(group)")
     )
     assert_allclose(absorbed.gic, dummies.gic, rtol=1e-7)
+
+
+def test_complete_separation_beside_a_smooth_is_named(panel):
+    with pytest.raises(SeparationError, match=r"completely separated.*leak"):
+        FenchelYoung.from_formula("y ~ s(x) + leak", panel.assign(leak=panel.y), xi=0).fit()

@@ -209,7 +209,7 @@ def sandwich(
         (whole,) = problem.rows.sum(lambda block: (gram(levers(block)),))
         whole[:width, :width] += 0 if problem.penalty is None else problem.penalty
         gain = plain * np.nan
-        if np.isfinite(inverse(whole)).all():
+        if eigenvalues_exceed(whole, 1e-14):
             gain, scores = jackknife(problem.rows, dependence, collected, levers, whole, width)
         meat = plain + gain
     meat = meat * recipe.dispersion
