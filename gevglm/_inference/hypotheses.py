@@ -78,9 +78,8 @@ def _score_statistic(fit: Fit, distribution: Distribution, estimator: Estimator)
     """Fit plainly under the null link, and test its shape's equation; NaN if it has none."""
     settings = replace(
         fit.settings,
-        likelihood=isinstance(
-            estimator, LikelihoodRows
-        ),  # whose equations the test takes as solved
+        # The test takes this estimator's equations as solved.
+        likelihood=isinstance(estimator, LikelihoodRows),
         distribution=distribution,
         bias_reduction=False,
         ridge=(fit.estimate.ridge,),
