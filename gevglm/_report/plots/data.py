@@ -90,9 +90,8 @@ def cut(values: Array, mass: Array, bins: int) -> Array:
         return place
     mass = np.bincount(place, mass)
     middle = (np.cumsum(mass) - mass / 2) / mass.sum()
-    return np.unique(np.minimum((middle * bins).astype(int), bins - 1), return_inverse=True)[1][
-        place
-    ]
+    bin_of_level = np.minimum((middle * bins).astype(int), bins - 1)
+    return np.unique(bin_of_level, return_inverse=True)[1][place]
 
 
 def risk_bins(scored: Scored, bins: int) -> Array:
@@ -118,9 +117,8 @@ def bin_rates(scored: Scored, codes: Array, alpha: float) -> pd.DataFrame:
     parts = weight * (y - rate[codes])
     squares = np.bincount(codes, parts**2 / count)
     if outcomes.units is not None:
-        pairs, place = np.unique(
-            outcomes.units.astype(np.int64) * len(total) + codes, return_inverse=True
-        )
+        unit_and_bin = outcomes.units.astype(np.int64) * len(total) + codes
+        pairs, place = np.unique(unit_and_bin, return_inverse=True)
         clustered = np.bincount(pairs % len(total), np.bincount(place, parts) ** 2)
         squares = np.maximum(squares, clustered)  # few clusters in a bin can look too precise
     mixed = (rate > 0) & (rate < 1)
