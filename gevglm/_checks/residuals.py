@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from .._common.arrays import Array
+from .._common.arrays import Array, ones_unless
 from .._common.threads import numerics
 from .._data.sample import Part
 from .._inference.fit import Fit
@@ -30,11 +30,10 @@ def quantile_residuals(fit: Fit, seed: int = 0, cells: Array | None = None) -> A
     """
     part = fit.in_memory("Computing quantile residuals").part
     risk = sampled_risk(fit.estimate, part)
-    trials = np.ones(len(risk)) if part.trials is None else part.trials
+    trials = ones_unless(part.trials, len(risk))
     events = part.y * trials
     if cells is not None:
-        repeats = 1.0 if part.count is None else part.count / trials
-        sums = (np.bincount(cells, v * repeats) for v in (events, trials, risk * trials))
+        sums = (np.bincount(cells, v * part.copies) for v in (events, trials, risk * trials))
         events, trials, expected = sums
         risk = expected / trials
     share = np.random.default_rng(seed).random(len(risk))

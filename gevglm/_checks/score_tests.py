@@ -19,6 +19,7 @@ from .._common.arrays import (
     Array,
     gram,
     group_sums,
+    ones_unless,
     pseudo_inverse,
     quadratic_forms,
     scale_rows,
@@ -73,7 +74,7 @@ class Residuals:
         if fit.shape_estimated:
             shift = np.where(density > 0, fit.distribution.shape_shift(t), 0.0)
             block = block.replace(x=np.column_stack([block.x, shift]))
-        weight = np.ones(len(t)) if block.importance is None else block.importance
+        weight = ones_unless(block.importance, len(t))
         # Weights may depend on the outcome, so ask what each would have been under the other.
         outcome = block.y.astype(int)
         typical = np.bincount(outcome, block.counted(weight)) / np.bincount(outcome, block.count)

@@ -58,7 +58,7 @@ def census(part: Part, extent: Array, design: Design, source: Source) -> Sums:
     fractional, units = 0, float(len(part.y))
     if part.count is not None:
         events = part.count * part.y
-        units = np.sum(part.count if part.trials is None else part.count / part.trials)
+        units = part.copies.sum()
         # A proportion typed to two decimals may miss the whole number by this much.
         off = np.abs(events - np.rint(events)) > 0.005 * part.count + 1e-6
         fractional = int(np.sum(off | (np.abs(part.count - np.rint(part.count)) > 1e-6)))

@@ -98,6 +98,11 @@ class Part:
     def counts(self) -> Array:
         return ones_unless(self.count, len(self.y))
 
+    @property
+    def copies(self) -> Array:
+        """How many times each row is repeated, whatever its number of trials."""
+        return self.counts if self.trials is None else self.counts / self.trials
+
 
 @dataclass(frozen=True)
 class About:

@@ -58,7 +58,7 @@ def pearson(sample: Sample, found: Estimate, free_shape: bool) -> tuple[float, f
     def sums(part: Part, variables: Any) -> Sums:
         risk, t = found.probability(part), found.predictor(part)
         squares = np.where(risk * (1 - risk) > 0, (part.y - risk) ** 2 / (risk * (1 - risk)), 0.0)
-        copies = part.counts if part.trials is None else part.counts / part.trials
+        copies = part.copies
         lower, upper = found.distribution.support
         return squares @ part.weights, copies.sum(), copies @ ((t <= lower) | (t >= upper))
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._common.arrays import Array
+from .._common.arrays import Array, ones_unless
 from .._common.errors import DataError
 from .._links.distributions import Logistic
 from .._solver.blocks import Block
@@ -97,7 +97,7 @@ class HeldOut:
         (own, own_parts), (other, other_parts) = self.score(name, p), self.score(name, baseline)
         parts = self.share * (own_parts - other_parts)
         if self.units is None:
-            count = np.ones(len(parts)) if self.count is None else self.count
+            count = ones_unless(self.count, len(parts))
             squares, units = parts**2 @ (1 / count), count.sum()
         else:
             squares, units = (np.bincount(self.units, parts) ** 2).sum(), len(np.unique(self.units))

@@ -14,7 +14,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import sparse
 
 from .._common import arrays
-from .._common.arrays import Array
+from .._common.arrays import Array, ones_unless
 
 #: Compression pays for at least this many columns, with under this share of entries not zero.
 WIDE, _SPARSE_SHARE = 48, 0.12
@@ -115,7 +115,7 @@ class _Products:
 
 @arrays.gram.register
 def _gram(x: Compressed, weight: Array | None = None) -> Array:
-    own, width, weight = x._products, x.shape[1], np.ones(len(x)) if weight is None else weight
+    own, width, weight = x._products, x.shape[1], ones_unless(weight, len(x))
     gram = (own.pairs @ weight).reshape(width, width)
     cross = (own.with_full @ weight).reshape(len(own.full), width)
     cross[:, own.full] = np.dot(own.dense * weight, own.dense.T)

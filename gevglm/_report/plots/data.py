@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ..._common.arrays import Array
+from ..._common.arrays import Array, ones_unless
 from ..._common.threads import numerics
 from ..._data.sample import Part
 from ..._effects.variables import model_variables
@@ -112,7 +112,7 @@ def bin_rates(scored: Scored, codes: Array, alpha: float) -> pd.DataFrame:
     """
     outcomes = scored.outcomes
     y, weight = outcomes.y, outcomes.weight
-    count = np.ones(len(y)) if outcomes.count is None else outcomes.count
+    count = ones_unless(outcomes.count, len(y))
     total, rate = np.bincount(codes, weight), bin_means(scored, codes, y)
     parts = weight * (y - rate[codes])
     squares = np.bincount(codes, parts**2 / count)
