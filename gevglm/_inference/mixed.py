@@ -23,8 +23,9 @@ from .._solver.newton import Solution
 from .._solver.problem import Problem, Profiled
 from .._solver.term_solution import Terms
 from .._tuning.mixed.derivatives import RowMoments
+from .._tuning.mixed.evaluation import Evaluation
 from .._tuning.mixed.louis import Columns
-from .._tuning.mixed.model import Evaluation, MixedModel
+from .._tuning.mixed.model import MixedModel
 from .._tuning.mixed.sandwich_parts import sandwich_parts
 from .._tuning.mixed.shape import MixedInfluence, evaluated, shape_columns
 from .covariances.floor import at_least
@@ -149,7 +150,7 @@ def mixed_sandwich(
     # Rows of different cells must stay apart; otherwise identical ones are evaluated once.
     model = MixedModel(problem.merged if spec.dependence is None else problem, estimator)
     if parts is None or model.convex is not None or spec.dependence is not None:
-        here = model.resumed(solution)
+        here = Evaluation.resumed(model, solution)
         parts = sandwich_parts(here)
     information, model_meat = parts.information, parts.model_meat
     counts = None if spec.row_dispersion is None else spec.overdispersion
@@ -241,7 +242,7 @@ def drawn_effects(
     Unlike their means, such a draw has the effects' own distribution if the model is right. The
     outer effects come from Laplace's normal distribution, and the inner ones given those.
     """
-    here = MixedModel(problem, estimator).resumed(solution)
+    here = Evaluation.resumed(MixedModel(problem, estimator), solution)
     model, width = here.model, problem.layout.width
     if model.outer:
         theta = here.theta + np.r_[np.zeros(width), _normal_draw(here, rng)]
@@ -286,7 +287,7 @@ def posterior_risks(
 
     In a small group y - E[F | y] has a mean of zero, while y - F at the mean effect has not.
     """
-    posterior = MixedModel(problem, estimator).resumed(solution).posterior
+    posterior = Evaluation.resumed(MixedModel(problem, estimator), solution).posterior
     integrand, shares = posterior.integrand, posterior.shares
 
     def risks(block: Block) -> tuple[Array, Array]:

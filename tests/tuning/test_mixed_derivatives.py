@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from gevglm import FenchelYoung, MaximumLikelihood
 from gevglm._links.distributions import GEV
 from gevglm._links.losses import LikelihoodRows
+from gevglm._tuning.mixed.evaluation import Evaluation
 from gevglm._tuning.mixed.louis import louis
 from gevglm._tuning.mixed.model import MixedModel
 from gevglm._tuning.mixed.newton import NewtonSystem
@@ -25,7 +26,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::gevglm.GevglmWarning")
 def evaluation(terms, xi=0.15, model=MaximumLikelihood, **keywords):
     """Return a model's evaluation, by a fine rule, at a point that is no optimum."""
     fit = model.from_formula(f"y ~ x + {terms}", DATA, xi=xi, **keywords).fit()._fit
-    here = MixedModel(fit.cache.unsolved, fit.estimator).resumed(fit.estimate.solution)
+    here = Evaluation.resumed(MixedModel(fit.cache.unsolved, fit.estimator), fit.estimate.solution)
     theta = here.theta + 0.05 * np.cos(np.arange(len(here.theta)))
     here = here.moved(theta, np.minimum(here.weights, 4.0) * 1.2)
     return here.by_rule(Rule(135 if here.rule.dimensions == 1 else 23, here.rule.dimensions))
@@ -153,7 +154,9 @@ def test_the_score_of_the_shape():
 
     def loglike(xi):
         model = replace(here.model, estimator=LikelihoodRows(GEV(xi[0])))
-        return model.at(here.theta, here.weights, here.posterior.integrand.nodes).posterior.loglike
+        return Evaluation.at(
+            model, here.theta, here.weights, here.posterior.integrand.nodes
+        ).posterior.loglike
 
     found = louis(here.model.problem.rows, here.posterior, shape_columns(here)).total[-1]
     assert_allclose(differences(loglike, np.array([0.15]), 1e-4), found, rtol=1e-4)

@@ -14,7 +14,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..._common.arrays import Array
-from .model import Evaluation
+from .evaluation import Evaluation
 from .nodes import COUNTS, Rule
 from .posterior import Posterior
 

@@ -14,7 +14,7 @@ import numpy as np
 from ..._common.arrays import Array
 from ..._solver.correlated import level_blocks, recombined
 from ..._solver.term_solution import ZERO_EDF_SQUARES
-from .model import Evaluation
+from .evaluation import Evaluation
 from .newton import NewtonSystem
 
 #: The axes are chosen again once a later one has so many times the sd of an earlier one, or the

@@ -23,8 +23,9 @@ from ..smoothness_df import smoothness_df
 from ..working_model import LATE, VarianceScale, tolerance_after
 from .accuracy import Accuracy
 from .axes import on_principal_axes, towards_hidden_variance
+from .evaluation import Evaluation
 from .laplace_error import laplace_errors
-from .model import Evaluation, MixedModel
+from .model import MixedModel
 from .newton import NewtonSystem
 from .sandwich_parts import sandwich_parts
 from .start import mended_start, starting_point
@@ -54,7 +55,7 @@ def fit_mixed(
     if like is None or like.terms is None:
         start = starting_point(model.likelihood, solver)
     else:
-        start = model.likelihood.resumed(like)
+        start = Evaluation.resumed(model.likelihood, like)
     run = _solved(mended_start(start, solver), most)
     run = run._replace(here=run.here.settled())
     uncertainty = variance_uncertainty(NewtonSystem(run.here, run.here.weights, exact=True))
@@ -81,7 +82,7 @@ def fit_given_variances(
         weights = np.r_[of_smooths, given.weights[smooths:]]
         terms = replace(given, effects=like.terms.effects, weights=weights)
         start = replace(maximum, beta=like.beta, terms=terms)
-    run = _solved(model.resumed(start), min(solver.maxiter, _MOST_UPDATES))
+    run = _solved(Evaluation.resumed(model, start), min(solver.maxiter, _MOST_UPDATES))
     return _as_solution(run, Uncertainty.of(given, smooths))
 
 

@@ -25,7 +25,7 @@ from ..._solver.bordered import Bordered
 from ..._solver.correlated import level_blocks
 from ..._solver.term_solution import ZERO_EDF_SQUARES
 from .derivatives import RowMoments
-from .model import Evaluation
+from .evaluation import Evaluation
 
 #: Seven points overstated the error threefold for the skewed posteriors of rare events.
 _POINTS, _WEIGHTS = hermegauss(9)

@@ -15,7 +15,7 @@ import numpy as np
 from ..._common.arrays import Array, solve_definite, square_root
 from ..._solver.bordered import Bordered
 from ..working_model import WorkingModel
-from .model import Evaluation
+from .evaluation import Evaluation
 
 #: One step multiplies an sd by no less and no more than this, but to leave or to reach zero.
 _LEAST_GROWTH, _MOST_GROWTH = 0.2, 2.5

@@ -1,7 +1,7 @@
 """What the covariance of a mixed model's coefficients needs of its posterior."""
 
 from ..._solver.term_solution import SandwichParts
-from .model import Evaluation
+from .evaluation import Evaluation
 
 
 def sandwich_parts(here: Evaluation) -> SandwichParts:

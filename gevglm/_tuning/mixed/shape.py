@@ -18,9 +18,10 @@ from ..._rows.blocks import Block, Sums
 from ..._solver.newton import Solution
 from ..._solver.problem import Problem
 from .derivatives import RowMoments
+from .evaluation import Evaluation
 from .integrand import Piece
 from .louis import Columns, louis
-from .model import Evaluation, MixedModel
+from .model import MixedModel
 
 #: The shape is not identified if the fit can undo all but this share of the information on it.
 FLAT = 1e-10
@@ -46,7 +47,7 @@ def _scale_and_shift(link: Distribution, piece: Piece) -> Array:
 
 def evaluated(problem: Problem, link: Distribution, solution: Solution) -> Evaluation:
     """Return the likelihood's evaluation at any estimator's solution."""
-    return MixedModel(problem, LikelihoodRows(link)).resumed(solution)
+    return Evaluation.resumed(MixedModel(problem, LikelihoodRows(link)), solution)
 
 
 def shape_columns(here: Evaluation) -> Columns:

@@ -12,7 +12,8 @@ from ..._solver.solve import Solver
 from ..expected import Expected
 from ..smooths import FLEXIBLE, working_model
 from ..working_model import VarianceScale
-from .model import Evaluation, MixedModel
+from .evaluation import Evaluation
+from .model import MixedModel
 from .nodes import COUNTS, GaussHermite, Rule
 from .update import Update
 
@@ -68,8 +69,8 @@ def starting_point(model: MixedModel, solver: Solver) -> Evaluation:
     blocks, rule = blocks / model.unit, Rule(COUNTS[0], len(model.inner))
     if rule.dimensions < 2 or problem.rows.totals.rows < _MANY_ROWS:
         levels = working.hessian.levels * (1 / model.unit)
-        return model.near(theta, weights, blocks, rule, levels=levels)
-    return _advanced(model.near(theta, weights, blocks, _ROUGH_RULE)).by_rule(rule)
+        return Evaluation.near(model, theta, weights, blocks, rule, levels=levels)
+    return _advanced(Evaluation.near(model, theta, weights, blocks, _ROUGH_RULE)).by_rule(rule)
 
 
 def _advanced(here: Evaluation) -> Evaluation:

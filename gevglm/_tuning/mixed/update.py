@@ -14,7 +14,7 @@ from ..._common.arrays import Array, solve_definite, square_root
 from ..._solver.correlated import level_blocks
 from ..working_model import VarianceScale
 from .axes import ShearScores, shear_pull
-from .model import Evaluation
+from .evaluation import Evaluation
 from .newton import NewtonSystem, Step
 
 #: A step of under a two-thousandth of the update gains nothing that the rule could measure.
