@@ -293,8 +293,7 @@ def posterior_risks(
     def risks(block: Block) -> tuple[Array, Array]:
         found = np.empty((2, len(block.y)))
         for rows, piece in integrand.pieces(block):
-            link = exposed(integrand.link, piece.outcomes.exposure)
-            values = (own.reshape(piece.t.shape) for own in link.cdf_pdf(piece.inside.ravel()))
+            values = exposed(integrand.link, piece.block.exposure).cdf_pdf(piece.inside)
             found[:, rows] = [*map(RowMoments.of(piece, shares).mean, values)]
         return found[0], found[1]
 

@@ -96,18 +96,21 @@ class GEV(Distribution):
             return -t, 1.0
         scaled = self.xi * t
         outside = scaled <= -1
-        if not outside.any():
-            return np.log1p(scaled) * (-1 / self.xi), 1 / (1 + scaled)
-        scaled[outside] = 0.0
-        log_z, rate = np.log1p(scaled) * (-1 / self.xi), 1 / (1 + scaled)
-        log_z[outside] = np.inf if self.xi > 0 else -np.inf
-        rate[outside] = 0.0
+        if is_cut := outside.any():
+            scaled[outside] = 0.0
+        log_z = np.log1p(scaled)
+        log_z *= -1 / self.xi
+        scaled += 1
+        rate = np.reciprocal(scaled, out=scaled)
+        if is_cut:
+            log_z[outside] = np.inf if self.xi > 0 else -np.inf
+            rate[outside] = 0.0
         return log_z, rate
 
     def _z(self, t: Array) -> tuple[Array, Array | float]:
         log_z, rate = self.log_z(t)
         # The cap leaves F at exactly 0 and keeps z * F from being inf * 0.
-        return np.exp(np.minimum(log_z, 300.0)), rate
+        return np.exp(log_z.clip(-np.inf, 300.0)), rate
 
     def cdf(self, t: Array) -> Array:
         return np.exp(-self._z(t)[0])
@@ -144,12 +147,11 @@ class GEV(Distribution):
             z = np.exp(log_z)
             hazard = np.minimum(z, 1e130) * rate
             return z, -hazard, (1 + self.xi) * hazard * rate
-        bounded = np.clip(log_z, -300.0, 6.5)
-        z = np.exp(bounded)
+        z = np.exp(log_z.clip(-300.0, 6.5))
         odds = 1 / np.expm1(z)
         hazard = z * odds * rate
-        # Where z is tiny the loss is -log z, so the part that the clip cut off is added back.
-        loss = np.log1p(odds) + np.maximum(bounded - log_z, 0.0)
+        # The loss is at least -log z, and is just that where z is too tiny for the clip.
+        loss = np.maximum(np.log1p(odds), -log_z)
         return loss, hazard, hazard * (hazard + (z - (1 + self.xi)) * rate)
 
     def shape_shift(self, t: Array) -> Array:
@@ -250,10 +252,11 @@ class Logistic(_SymmetricLogConcave):
 
     def log_loss(self, t: Array, event: bool) -> Terms:
         wrong = -t if event else t
-        odds = np.exp(np.minimum(wrong, 700.0))  # beyond which the loss is `wrong` itself
-        hit = 1 / (1 + odds)
-        miss = odds * hit
-        return np.maximum(np.log1p(odds), wrong), -miss if event else miss, miss * hit
+        odds = np.exp(wrong.clip(-np.inf, 700.0))  # beyond which the loss is `wrong` itself
+        loss, total = np.log1p(odds), 1 + odds
+        np.maximum(loss, wrong, out=loss)
+        miss = np.divide(odds, total, out=odds)
+        return loss, -miss if event else miss, np.divide(miss, total, out=total)
 
 
 @dataclass(frozen=True)

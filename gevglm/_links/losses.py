@@ -52,11 +52,15 @@ def _among(distribution: Distribution, block: Outcomes, rows: Array) -> Distribu
 
 
 def log_loss(distribution: Distribution, t: Array, block: Outcomes) -> Terms:
-    """Return minus the log-probability of each row's outcome, and its two derivatives."""
+    """Return minus the log-probability of each row's outcome, and its two derivatives.
+
+    The rows lie along the last axis of t.
+    """
+    events = block.events
     terms = exposed(distribution, block.exposure).log_loss(t, event=False)
-    of_events = _among(distribution, block, block.events).log_loss(t[block.events], event=True)
+    of_events = _among(distribution, block, events).log_loss(t.take(events, axis=-1), event=True)
     for whole, part in zip(terms, of_events, strict=True):
-        whole[block.events] = part
+        whole[..., events] = part
     return terms
 
 

@@ -169,6 +169,20 @@ def add(left: Sums, right: Sums) -> Sums:
     return tuple(a + b for a, b in zip(left, right, strict=True))
 
 
+def sum_on_threads(function: Callable[[Item], Sums], items: Sequence[Item]) -> Sums:
+    """Add up what `function` returns for each item, with float warnings off."""
+
+    def run(item: Item) -> Sums:
+        with np.errstate(all="ignore"):
+            return function(item)
+
+    if len(items) == 1:
+        return run(items[0])
+    with numerics():
+        # Adding in order makes the digits independent of the thread count.
+        return reduce(add, on_threads(run, items))
+
+
 class Rows(ABC):
     """A source of blocks."""
 
@@ -238,16 +252,8 @@ class MemoryRows(Rows):
         return block
 
     def sum(self, function: Callable[[Block], Sums]) -> Sums:
-        def run(block: Block) -> Sums:
-            with np.errstate(all="ignore"):
-                return function(self._prepared(block))
-
         count_pass()
-        if len(self._blocks) == 1:
-            return run(self._blocks[0])
-        with numerics():
-            # Adding in block order makes the digits independent of the thread count.
-            return reduce(add, on_threads(run, self._blocks))
+        return sum_on_threads(lambda block: function(self._prepared(block)), self._blocks)
 
     def map(self, function: Callable[[Block], Block]) -> "MemoryRows":
         # Compressing a block again in every pass would cost more than compression saves.

@@ -19,11 +19,13 @@ from ..._links.losses import Estimator, log_loss
 from ..._rows.blocks import Block
 from ..._solver.bordered import Bordered
 from ..._solver.groups import Groups
+from .group_totals import GroupTotals
 from .nodes import Nodes, Rule
 from .propagation import Tilted, standard_normal, tilted
 
-#: Rows times nodes that are worked on at once, so that they stay in the processor's cache.
-CELLS, _FEWEST_ROWS = 2**15, 32
+#: Rows times nodes that are worked on at once. More would leave the processor's cache. With fewer,
+#: each step is so short that threads spend their time waiting for the interpreter.
+CELLS, _FEWEST_ROWS = 2**17, 32
 #: Up to so many in all are kept from one pass to the next, for as long as their block lives.
 _MOST_KEPT = 2_000_000
 #: A row's predictor varies at least so much over the nodes, so that it has a regression on them.
@@ -37,26 +39,6 @@ _LEAST_WIDTH = 1e-3
 _FAR = 15.0
 #: The loss of an outcome that is as good as impossible.
 _FORGIVEN = 50.0
-
-
-@dataclass(frozen=True)
-class _Outcomes:
-    """A block's outcomes, once for each node."""
-
-    block: Block
-    nodes: int
-
-    @cached_property
-    def y(self) -> Array:
-        return np.tile(self.block.y, self.nodes)
-
-    @cached_property
-    def events(self) -> Array:
-        return (np.arange(self.nodes)[:, None] * len(self.block.y) + self.block.events).ravel()
-
-    @cached_property
-    def exposure(self) -> Array | None:
-        return None if self.block.exposure is None else np.tile(self.block.exposure, self.nodes)
 
 
 class Likelihood(NamedTuple):
@@ -104,10 +86,6 @@ class Piece:
     forgiving: bool
 
     @cached_property
-    def outcomes(self) -> _Outcomes:
-        return _Outcomes(self.block, len(self.t))
-
-    @cached_property
     def _rounded(self) -> list[_Rounded]:
         """Replace the distance d inside each end by w log(1 + exp(d / w)), for the width w.
 
@@ -118,7 +96,8 @@ class Piece:
         for side, end in zip((1, -1), self.link.support, strict=True):
             if self.width is None or np.isinf(end):
                 continue
-            moved = np.flatnonzero(side * t < side * end + _FAR * self.width)
+            far = end + side * _FAR * self.width
+            moved = np.flatnonzero(t < far if side > 0 else t > far)
             if not len(moved):
                 continue
             width = self.width[moved % len(self.width)]
@@ -142,7 +121,7 @@ class Piece:
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        loss, slope, curvature = log_loss(self.link, self.inside.ravel(), self.outcomes)
+        loss, slope, curvature = map(np.ravel, log_loss(self.link, self.inside, self.block))
         for _, moved, first, second, beyond in reversed(self._rounded):
             own = slope[moved]
             curvature[moved] = np.where(beyond == 0, curvature[moved] * first**2 + own * second, 0)
@@ -162,31 +141,33 @@ class Piece:
         return self.likelihood.loss
 
     def equation(self, estimator: Estimator) -> Equation:
-        rows = estimator.score(self.inside.ravel(), self.outcomes)
+        score, curvature, _, variance = map(np.ravel, estimator.score(self.inside, self.block))
         for rounded in self._rounded:
-            rows.curvature[rounded.moved] *= rounded.slope
-        return Equation(*map(self._shaped, (rows.score, rows.curvature, rows.variance)))
+            curvature[rounded.moved] *= rounded.slope
+        return Equation(*map(self._shaped, (score, curvature, variance)))
 
     @cached_property
-    def _groups(self) -> tuple[Array | slice, Array]:
+    def groups(self) -> tuple[Array | slice, Array]:
         """The groups that have rows here, and each row's position among them."""
         first, last = self.codes.min(), self.codes.max()
         if last - first > len(self.codes):  # most groups in that range have no row here
             return np.unique(self.codes, return_inverse=True)
         return slice(first, last + 1), self.codes - first
 
-    def add_by_group(self, totals: Array, values: Array, factors: Array | None = None) -> None:
+    def add_by_group(
+        self, totals: GroupTotals, values: Array, factors: Array | None = None
+    ) -> None:
         """Add values by node and row to totals by group, factor and node.
 
         Each row of `factors` multiplies the values; by default there is one, of ones.
         """
-        (present, places), rows = self._groups, len(self.codes)
+        (present, places), rows = self.groups, len(self.codes)
         factors = np.ones((1, rows)) if factors is None else factors
         count = len(factors)
-        cells = (count * places[:, None] + np.arange(count)).ravel()
-        entries = factors.T.ravel(), cells, count * np.arange(rows + 1)
+        cells = (count * places + np.arange(count)[:, None]).T.ravel()
+        entries = factors.T.ravel(), cells, np.arange(0, count * rows + 1, count)
         membership = sparse.csc_array(entries, (cells.max() + 1, rows))
-        totals[present] += (membership @ values.T).reshape(-1, *totals.shape[1:])
+        totals.add(present, membership @ values.T)
 
     def of_rows(self, by_group: Array) -> Array:
         """Give each row its group's entry along the last axis."""

@@ -14,8 +14,10 @@ from ..._rows.blocks import Block, Rows, Sums
 from ..._solver.correlated import level_blocks
 from ..._solver.groups import HELD
 from ..working_model import WorkingModel
-from .derivatives import RowMoments, SpreadScores
+from .derivatives import RowMoments
+from .group_totals import GroupTotals
 from .posterior import Posterior
+from .spreads import SpreadScores
 
 
 class Laplace(NamedTuple):
@@ -56,8 +58,8 @@ def laplace(
 
     def direct(block: Block) -> Sums:
         q = groups.quadratic_forms(block, all_levels) - groups.quadratic_forms(block, inner_levels)
-        remainders, by_row = np.zeros(shares.T.shape), np.empty(len(block.y))
-        by_spread = np.zeros(len(spreads.entries))
+        remainders = GroupTotals.zeros(integrand.codes(block), len(shares))
+        by_row, by_spread = np.empty(len(block.y)), np.zeros(len(spreads.entries))
         for some, piece in integrand.pieces(block):
             row, (_, score, curvature) = RowMoments.of(piece, shares), piece.likelihood
             mean, weight = row.regression(piece.likelihood)
@@ -70,7 +72,8 @@ def laplace(
         return groups.total(block, by_row), by_spread, remainders
 
     gradient, by_spread, remainders = rows.sum(direct)
-    weighted = shares * remainders.T  # whose sum over nodes is zero, as c is a regression's slope
+    # Its sum over nodes is zero, as c is a regression's slope.
+    weighted = shares * remainders.joined(integrand.nodes.every_group).T
 
     def through_posterior(block: Block) -> Sums:
         pieces = (piece for _, piece in integrand.pieces(block))

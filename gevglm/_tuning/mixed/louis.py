@@ -22,6 +22,7 @@ from ..._common.arrays import Array, gram, runs
 from ..._links.losses import Estimator
 from ..._rows.blocks import Block, Rows, Sums
 from .derivatives import RowMoments
+from .group_totals import GroupTotals
 from .integrand import Equation, Integrand, Piece
 from .posterior import Posterior
 
@@ -104,25 +105,27 @@ class Columns:
         """Sum over the rows of a run of groups."""
         codes = self.integrand.codes(block)
         if not (chosen := (batch.start <= codes) & (codes < batch.stop)).all():
-            block = block.take(chosen)
-        nodes, size = len(self.shares), self.projection.shape[1]
-        scores = np.zeros((1 if self.convex is None else 2, batch.stop - batch.start, nodes, size))
-        products = np.zeros((len(scores), size, size))
+            block, codes = block.take(chosen), codes[chosen]
+        kinds, size = 1 if self.convex is None else 2, self.projection.shape[1]
+        scores = [GroupTotals.zeros(codes, len(self.shares), size) for _ in range(kinds)]
+        products = np.zeros((kinds, size, size))
         for _, piece in self.integrand.pieces(block):
             own, (x, further) = self.equation(piece), self.centred(piece)
             for total, weight in zip(products, own[1:], strict=False):
                 total += self._products(piece, x, further, weight)
-            present, places = np.unique(piece.codes, return_inverse=True)
-            cells = (nodes * places[:, None] + np.arange(nodes)).ravel()
-            starts, shape = nodes * np.arange(len(x) + 1), (nodes * len(present), len(x))
-            for total, score in zip(scores, (own.score, piece.likelihood.score), strict=False):
-                by_cell = sparse.csc_array((score.T.ravel(), cells, starts), shape) @ x
-                others = [
-                    np.bincount(cells, (each * score).T.ravel(), shape[0]) for each in further
-                ]
-                both = np.column_stack([by_cell, *others])
-                total[present - batch.start] += both.reshape(len(present), nodes, size)
-        return products, scores
+            for totals, score in zip(scores, (own.score, piece.likelihood.score), strict=False):
+                totals.add(piece.groups[0], _by_group_and_node(piece, score, x, further))
+        return products, *scores
+
+
+def _by_group_and_node(piece: Piece, score: Array, x: Array, further: Array) -> Array:
+    """Return the sums of m s, with a row for each node of each of the piece's groups."""
+    nodes, places = len(score), piece.groups[1]
+    cells = (nodes * places[:, None] + np.arange(nodes)).ravel()
+    starts, shape = nodes * np.arange(len(x) + 1), (nodes * (places.max() + 1), len(x))
+    of_design = sparse.csc_array((score.T.ravel(), cells, starts), shape) @ x
+    others = [np.bincount(cells, (each * score).T.ravel(), shape[0]) for each in further]
+    return np.column_stack([of_design, *others])
 
 
 def louis(rows: Rows, posterior: Posterior, columns: Columns) -> Information:
@@ -146,7 +149,8 @@ def louis(rows: Rows, posterior: Posterior, columns: Columns) -> Information:
     total, squares = np.zeros(size), np.zeros((size, size))
     for batch in runs(count, max(_NUMBERS_AT_ONCE // (len(posterior.shares) * max(size, 1)), 1)):
         batch = slice(batch.start, min(batch.stop, count))
-        products, scores = rows.sum(partial(columns._sums, batch))
+        products, *totals = rows.sum(partial(columns._sums, batch))
+        scores = np.array([own.joined(batch) for own in totals])
         scores += np.einsum("jkg,jgc->gkc", u[:, :, batch], scaled[:, batch])
         shares = posterior.shares[:, batch].T
         means = np.einsum("gk,egkc->egc", shares, scores)

@@ -79,9 +79,9 @@ class Rule:
         size = len(self.affine)
         return np.asarray(self._products @ values).reshape(size, size, -1)
 
-    def quadratic(self, left: Array, right: Array) -> Array:
-        """Return (left'q)(right'q) at each node, for each column of the two."""
-        return np.asarray(self._products.T @ (left[:, None] * right).reshape(-1, left.shape[1]))
+    def quadratic(self, forms: Array) -> Array:
+        """Return q'M q at each node, for each matrix M along the last axis."""
+        return np.dot(self._products.T, forms.reshape(len(self._products), -1))
 
     def finer(self, steps: int = 1) -> "Rule":
         place = min(COUNTS.index(self.count) + steps, len(COUNTS) - 1)
@@ -114,6 +114,10 @@ class Nodes:
     def around(cls, rule: Rule, mean: Array, covariance: Array) -> "Nodes":
         return cls(rule, mean, matrix_power(covariance, 0.5))
 
+    @property
+    def every_group(self) -> slice:
+        return slice(0, len(self.centre))
+
     @cached_property
     def coefficients(self) -> Array:
         """Those of u on the rule's q: by dimension of u, entry of q and group."""
@@ -128,10 +132,11 @@ class Nodes:
         """Return log(|A| w n(u)), by node and group."""
         rule, root = self.rule, self.root
         volume = root[:, 0, 0] if rule.dimensions == 1 else np.linalg.det(root)
-        masses = rule.log_weights[:, None] + np.log(volume / (2 * np.pi) ** (rule.dimensions / 2))
-        for own in self.coefficients:
-            masses -= rule.quadratic(own, own / 2)
-        return np.asarray(masses)
+        form = -np.einsum("jlg,jmg->lmg", self.coefficients, self.coefficients) / 2
+        form[0, 0] += np.log(volume / (2 * np.pi) ** (rule.dimensions / 2))
+        masses = rule.quadratic(form)
+        masses += rule.log_weights[:, None]
+        return masses
 
 
 def matrix_power(stack: Array, power: float, least: float = 1e-300) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._common.arrays import Array
 from ..._rows.blocks import Block, Rows, Sums
+from .group_totals import GroupTotals
 from .integrand import Integrand
 from .nodes import Nodes, Rule, matrix_power
 
@@ -48,11 +49,12 @@ class Posterior:
     def at(cls, rows: Rows, integrand: Integrand, with_scores: bool = True) -> "Posterior":
         """Sum the losses by group and node, and normalise T_k = mass_k exp(-loss_k)."""
         nodes = integrand.nodes
-        groups, count = len(nodes.centre), len(nodes.rule.points)
-        dimensions = nodes.rule.dimensions * with_scores
+        count, dimensions = len(nodes.rule.points), nodes.rule.dimensions * with_scores
 
         def sums(block: Block) -> Sums:
-            losses, scores = np.zeros((groups, count)), np.zeros((groups, dimensions, count))
+            codes = integrand.codes(block)
+            losses = GroupTotals.zeros(codes, count)
+            scores = GroupTotals.zeros(codes, dimensions, count)
             rounded = 0
             for _, piece in integrand.pieces(block):
                 rounded += piece.inside is not piece.t
@@ -61,9 +63,10 @@ class Posterior:
                     piece.add_by_group(scores, piece.likelihood.score, piece.loadings)
             return losses, scores, rounded
 
-        losses, scores, rounded = rows.sum(sums)
+        *totals, rounded = rows.sum(sums)
+        losses, scores = (own.joined(nodes.every_group) for own in totals)
         shares = nodes.log_masses()
-        shares -= np.minimum(losses, _IMPOSSIBLE, out=losses).T
+        shares -= np.clip(losses, -np.inf, _IMPOSSIBLE, out=losses).T
         shares -= (top := shares.max(axis=0))
         np.exp(shares, out=shares)
         shares /= (total := shares.sum(axis=0))
