@@ -355,3 +355,16 @@ def test_the_icc_of_slopes_of_several_groupings_and_of_a_gev():
     assert nested.icc.index.tolist() == ["top", "top:g", "all groupings"]
     assert_allclose(nested.icc.estimate, shares)
     assert ((nested.icc.lower < shares) & (shares < nested.icc.upper)).all()
+
+
+def test_two_points_measure_laplaces_error_where_the_levels_are_nearly_normal(monkeypatch):
+    def measured():
+        terms = fit("y ~ x + (1 | top / g)", data)._fit.estimate.solution.terms
+        return terms.laplace_errors.sum()
+
+    data = grouped(200, 25, -1.5, 0.5, outer=0.5)
+    by_two = measured()
+    monkeypatch.setattr("gevglm._tuning.mixed.laplace_error._NEARLY_NORMAL", 0.0)
+    by_nine = measured()
+    assert by_two != by_nine and abs(by_nine) > 0.01
+    assert_allclose(by_two, by_nine, rtol=0.03)

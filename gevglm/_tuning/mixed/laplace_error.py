@@ -8,12 +8,14 @@ log-likelihood then exceeds that parabola by a remainder r(z), and its integral 
 
 One pass gives r'(z) for all of a term's levels at once, as their scores less the parabola's. That
 is done at the points of Gauss-Hermite's rule. A cubic spline integrates r', and the rule gives E.
+Where r' is small in every level, it is close to a z^2 + b z^3, which two passes determine.
 
 That is the whole error where levels share no inner group, as when the inner groups nest in them.
 Crossed levels are moved with random signs, so that they disturb each other little.
 """
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
@@ -32,6 +34,10 @@ _POINTS, _WEIGHTS = hermegauss(9)
 #: A score that makes an outcome impossible has no bound. It counts as at most so many times the
 #: parabola's, so that it does not bend the spline at the other points.
 _STEEPEST = 3.0
+#: From r' at this z and at its negative, E r is exact whether the odd part of r' is z or z^3.
+_PROBE = 1.5**0.5
+#: With r' under this share of the parabola's slope there, nine points add only 1 to 3%.
+_NEARLY_NORMAL = 0.1
 
 
 @cache
@@ -70,6 +76,26 @@ def _precisions(here: Evaluation, inner_levels: Bordered) -> Array:
     return precisions
 
 
+def _remainder_slopes(here: Evaluation, unit: Array, linear: Array, own: slice, z: float) -> Array:
+    """Return r'(z) for a term's `own` levels. In the parabola, `unit` costs the scores `linear`."""
+    width = here.model.penalties.width
+    if not z:
+        return 0 * unit[own]
+    there = here.moved(here.theta + np.r_[np.zeros(width), z * unit], here.weights)
+    change = _level_scores(there) - here.derivatives.likelihood.value[width:]
+    excess, most = ((change + z * linear) * unit)[own], _STEEPEST * abs(z)
+    return np.asarray(np.clip(excess, -most, most))
+
+
+def _at_points(slopes: Callable[[float], Array]) -> Array:
+    """Return r', by point of the rule and level."""
+    above, below = slopes(_PROBE), slopes(-_PROBE)
+    if np.abs([above, below]).max() < _NEARLY_NORMAL * _PROBE:
+        z = _POINTS[:, None] / _PROBE
+        return np.asarray((above + below) / 2 * z**2 + (above - below) / 2 * z**3)
+    return np.array([slopes(z) for z in _POINTS])
+
+
 def laplace_errors(here: Evaluation) -> Array:
     """Return, for each term, how much the true log-likelihood exceeds Laplace's."""
     model, width = here.model, here.model.penalties.width
@@ -77,23 +103,17 @@ def laplace_errors(here: Evaluation) -> Array:
     if model.groups.linked or not (model.outer and here.is_concave):
         return errors
     inner_levels = model.penalties.levels_of(model.inner, here.working.information, here.weights)
-    precisions, scores = _precisions(here, inner_levels), here.derivatives.likelihood.value[width:]
+    precisions = _precisions(here, inner_levels)
     for j in model.outer:
         if here.working.edf_squares[j] < ZERO_EDF_SQUARES:
             continue
         term = model.penalties.terms[j]
-        own, unit = term.levels(width), np.zeros(len(scores))
+        own, unit = term.levels(width), np.zeros(len(precisions))
         signs = np.random.default_rng(0).permutation(np.resize([-1.0, 1.0], term.size))
         # Negative curvature, which some links have, leaves a level no wider than its prior here.
         unit[own] = signs / np.sqrt(np.maximum(precisions[own], here.weights[j]))
         linear = information @ (unit - inner_levels.solve(information @ unit))
-        slopes = np.zeros((len(_POINTS), term.size))
-        for place, z in enumerate(_POINTS):
-            if not z:
-                continue
-            there = here.moved(here.theta + np.r_[np.zeros(width), z * unit], here.weights)
-            excess = ((_level_scores(there) - scores + z * linear) * unit)[own]
-            slopes[place] = np.clip(excess, -_STEEPEST * abs(z), _STEEPEST * abs(z))
+        slopes = _at_points(partial(_remainder_slopes, here, unit, linear, own))
         shares = (_WEIGHTS / _WEIGHTS.sum())[:, None]
         errors[j] = special.logsumexp(_integrals() @ slopes, axis=0, b=shares).sum()
     return errors
