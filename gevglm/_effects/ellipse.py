@@ -9,6 +9,7 @@ exactly if the limits of t - s do.
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 
 from .._common.arrays import Array
 from .._inference.fit import Wald
@@ -37,7 +38,7 @@ def extremes(
     return [values.min(axis=0), values.max(axis=0)]
 
 
-def agreeing_with(tests: Inference, lower: Array, upper: Array) -> dict[str, Array]:
+def agreeing_with(tests: Inference | pd.DataFrame, lower: Array, upper: Array) -> dict[str, Array]:
     """Return ``pvalue``, ``lower`` and ``upper``, with each limit on the tests' side of zero.
 
     The two can differ only by how they are interpolated between shapes, where the tests are finer.

@@ -16,6 +16,7 @@ from .._inference.fit import Fit
 from .._links.distributions import Distribution
 from .._links.exposure import exposed
 from .cases import MOST_CASES, Case, Where, at_values, check_distinct, given_values
+from .differences import TwoRisks
 from .effects import EVERYWHERE, check_proportional_hazards, level_text
 from .estimand import Estimand
 from .grid import Grid, MeanRow, reference_values
@@ -181,6 +182,14 @@ def _odds_pairs(means: _Means, pairs: Sequence[tuple[int, int]]) -> Pairs:
     return Pairs(places, None if means.exposure is None else means.exposure[[i for i, _ in pairs]])
 
 
+def _on_scale(fit: Fit, means: _Means, scale: str) -> list[Quantity]:
+    rescaled = []
+    for j, row in enumerate(means.rows):
+        link = exposed(fit.distribution, None if means.exposure is None else means.exposure[[j]])
+        rescaled.append(_rescaled(_placed(fit, row), link, scale))
+    return rescaled
+
+
 def _differences(
     fit: Fit, means: _Means, pairs: Sequence[tuple[int, int]], scale: str
 ) -> list[Quantity]:
@@ -188,11 +197,13 @@ def _differences(
         # A difference may be known where the two means are not.
         linear = [_linear(fit, row) for row in means.rows]
         return [if_estimable(fit, linear[j] - linear[i]) for i, j in pairs]
-    rescaled = []
-    for j, row in enumerate(means.rows):
-        link = exposed(fit.distribution, None if means.exposure is None else means.exposure[[j]])
-        rescaled.append(_rescaled(_placed(fit, row), link, scale))
+    rescaled = _on_scale(fit, means, scale)
     return [rescaled[j] - rescaled[i] for i, j in pairs]
+
+
+def _two_risks(fit: Fit, means: _Means, pairs: Sequence[tuple[int, int]]) -> list[TwoRisks]:
+    risks = _on_scale(fit, means, "risk")
+    return [TwoRisks(risks[i], risks[j]) for i, j in pairs]
 
 
 def _between_clusters(fit: Fit, means: _Means, pairs: Sequence[tuple[int, int]]) -> Array:
@@ -228,6 +239,8 @@ def pairwise(
     check_distinct([*groups[0], "contrast"])
     families = Families(adjust, size)
     curved = scale.endswith("odds") and not _is_linear(fit, means, scale)
+    # Errors that are asked for by name give what emmeans gives: the delta method throughout.
+    by_places = scale == "risk" and fit.choice.spec.method.floored
     at_used = [
         {name: value for name, value in record.items() if name not in means.names}
         for record in means.attrs["at"][::size]
@@ -246,6 +259,7 @@ def pairwise(
         attrs,
         over_rows=False,
         families=families,
+        with_risks=(lambda known: _two_risks(known, means, pairs)) if by_places else None,
         pairs=_odds_pairs(means, pairs) if curved else None,
         untested=untested,
     )

@@ -14,8 +14,10 @@ from .._common.arguments import one_of
 from .._common.arrays import Array
 from .._common.errors import DataError
 from .._common.findings import Finding, Kind
+from .._common.threads import numerics
 from .._common.words import listing
 from .._effects.answers import (
+    Inferred,
     exponentiated,
     inferred,
     risk_table,
@@ -24,6 +26,7 @@ from .._effects.answers import (
     wald_frame,
 )
 from .._effects.effects import summary_effects
+from .._effects.ellipse import agreeing_with
 from .._effects.estimand import Question, share_a_known_link
 from .._effects.forecasts import Predicted
 from .._effects.joint import contrast_test, table_of_tests, term_contrasts
@@ -32,7 +35,7 @@ from .._effects.table import pooled_attrs
 from .._effects.variables import model_variables, with_variables
 from .._inference.coefficients import SCALES, coefficients
 from .._inference.correlations import correlations
-from .._inference.fit import Fit, Wald
+from .._inference.fit import Fit, Wald, t_quantile
 from .._inference.joint_tests import ONE_CLUSTER, HypothesisTest, rests_on_few_units
 from .._inference.term_estimates import random_sd, smooth_table
 from .._inference.wald import restrictions
@@ -193,6 +196,30 @@ def _pooled_risks(pooling: Pooling, parts: Sequence[Any]) -> PooledRisks:
     return PooledRisks(parts, _complete_df(pooling, [part.df for part in parts]))
 
 
+@numerics()
+def _pooled_inference(pooling: Pooling, each: Sequence[Inferred], alpha: float) -> pd.DataFrame:
+    """Pool tests and intervals that need not be symmetric, as that of a first difference is not.
+
+    The test and each limit are Wald's with an error of their own, which Rubin's rules then pool.
+    """
+    frames = [own(alpha) for own in each]
+
+    def pooled(error_of: Callable[[pd.DataFrame], pd.Series]) -> pd.DataFrame:
+        errors = (error_of(frame).abs() for frame in frames)
+        with_errors = [
+            frame.assign(std_err=own.where(np.isfinite(own * frame["std_err"]), frame["std_err"]))
+            for frame, own in zip(frames, errors, strict=True)
+        ]
+        return wald_frame(_pooled(pooling, with_errors)[0], alpha)
+
+    def reaching(limit: str, frame: pd.DataFrame) -> pd.Series:
+        return (frame[limit] - frame["estimate"]) / t_quantile(alpha, frame["df"].to_numpy())
+
+    tests = pooled(lambda frame: frame["estimate"] / frame["tvalue"])
+    lower, upper = (pooled(partial(reaching, limit))[limit] for limit in ("lower", "upper"))
+    return pooled(lambda frame: frame["std_err"]).assign(**agreeing_with(tests, lower, upper))
+
+
 def pooled_answer(pooling: Pooling, question: Question, alpha: float) -> pd.DataFrame:
     """Return a pooled table. The first imputation's levels and ranges serve for all."""
     fits, variables = pooling.fits, model_variables(pooling.fits[0])
@@ -203,8 +230,13 @@ def pooled_answer(pooling: Pooling, question: Question, alpha: float) -> pd.Data
     if shared.is_risk:
         risks = _pooled_risks(pooling, list(map(risks_of, fits, estimands)))
         return risk_table(shared, risks, alpha).assign(df=risks.df, fmi=risks.missing_information)
-    found, missing = _pooled(pooling, [each(0.05) for each in map(inferred, fits, estimands)])
-    return tested_table(shared, partial(wald_frame, found), alpha).assign(fmi=missing)
+    each = list(map(inferred, fits, estimands))
+    found, missing = _pooled(pooling, [own(0.05) for own in each])
+    # The limits of `pairs` may be infinite, which no error reaches.
+    at_level = (
+        partial(wald_frame, found) if shared.pairs else partial(_pooled_inference, pooling, each)
+    )
+    return tested_table(shared, at_level, alpha).assign(fmi=missing)
 
 
 def _pooled_test(

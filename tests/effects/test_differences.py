@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from scipy.special import expit
 
-from gevglm import FenchelYoung, MaximumLikelihood
+from gevglm import FenchelYoung, MaximumLikelihood, pool
 
 CHANGE = {"exposed": (0, 1)}
 
@@ -65,3 +65,17 @@ def test_under_an_estimated_shape_a_limit_is_zero_at_the_level_of_the_p_value(mo
         )
         assert below.lower < 0 < below.upper
         assert above.lower * above.upper > 0
+
+
+def test_a_pairwise_difference_of_risks_is_the_first_difference():
+    fit = logit(two_groups([100, 2], [2000, 120]))
+    assert_allclose(fit.pairwise("exposed", scale="risk"), fit.first_difference(CHANGE))
+
+
+@pytest.mark.filterwarnings("ignore:All 3 fits are the same")
+@pytest.mark.parametrize("alpha", [0.05, 0.2])
+def test_pooling_keeps_the_test_and_the_limits_of_a_single_fit(alpha):
+    fit = logit(two_groups([100, 2], [2000, 120]))
+    single = fit.first_difference(CHANGE, alpha=alpha)
+    pooled = pool([fit] * 3).first_difference(CHANGE, alpha=alpha)
+    assert_allclose(pooled[single.columns], single, rtol=5e-3)
