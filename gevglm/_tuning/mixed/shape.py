@@ -101,12 +101,14 @@ def mixed_influence(problem: Problem, link: Distribution, solution: Solution) ->
     combination = np.r_[-pseudo_inverse(mean[:-1, :-1], 1e-12) @ mean[:-1, -1], 1.0]
     smaller, slope = sorted(float(combination @ own @ combination) for own in both)
     # With few events the curvature may even be negative, which shows how noisy both are. With few
-    # groups, the intercept and the scale use up two of them. Without these two margins a 5% test
-    # rejected 8 and 10% of the time.
+    # groups, the coefficients use up a share of them, and the scale one more. Without these two
+    # margins a 5% test rejected 8 and 10% of the time.
     variance = slope + max(-smaller, 0.0) / 2
     if here.groups.inner:
-        groups = len(here.posterior.loglikes)
-        variance *= groups / max(groups - 2, 1)
+        assert solution.terms is not None
+        groups, first = len(here.posterior.loglikes), here.model.penalties.smooths
+        share = solution.terms.shares_left[np.subtract(here.model.inner, first)].min()
+        variance *= groups / max(share * groups - 1, 1)
     flat = bool(slope <= FLAT * abs(mean[-1, -1]))
     return MixedInfluence(float(scores @ combination), slope, flat, combination, variance)
 
