@@ -28,7 +28,7 @@ from .joint_tests import (
     ratio_test,
 )
 from .likelihood import has_profile_likelihood, likelihood_ratio
-from .random_tests import mixture_weights, random_term_test
+from .random_tests import random_gains, random_term_test
 from .smooth_tests import root_of_squares, smooth_test
 
 _NULL = "the restricted model holds"
@@ -219,9 +219,9 @@ def nested_test(full: Fit, restricted: Fit, method: str | None) -> HypothesisTes
         raise DataError("Nested models must share their estimator and their link.")
     if not (full.estimate.solution.converged and restricted.estimate.solution.converged):
         raise DataError("One of the two fits did not converge, so there is no test.")
-    weights = mixture_weights(full, restricted)
+    gains = random_gains(full, restricted)
     if added:
-        if len(weights) > 1 or frees_shape:
+        if gains or frees_shape:
             raise DataError(
                 "A smooth cannot be tested together with a random term or the shape. Fit a model "
                 "between the two, and test one step at a time."
@@ -231,10 +231,10 @@ def nested_test(full: Fit, restricted: Fit, method: str | None) -> HypothesisTes
                 "A smooth has one test, which allows for its penalty. Leave method out."
             )
         return _test_of_smooths(full, added, z)
-    if len(weights) > 1:
+    if gains:
         if method not in (None, "lr"):
             raise ValueError("A random term has only a likelihood ratio test. Leave method out.")
-        return random_term_test(full, restricted, weights, extra + frees_shape)
+        return random_term_test(full, restricted, gains, extra + frees_shape)
     obstacle = _no_likelihood_ratio(full) or _no_likelihood_ratio(restricted)
     penalised = full.settings.bias_reduction and has_profile_likelihood(full)
     method = method or ("profile" if obstacle and not penalised else "lr")

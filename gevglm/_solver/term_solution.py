@@ -166,13 +166,17 @@ class Terms:
         return np.ones(len(self.variances)) if shares is None else shares
 
     @property
-    def variance_df(self) -> Array:
-        """By random term: r tr(E)^2 / tr(E^2), the degrees of freedom that measure its variance.
+    def effective_groups(self) -> Array:
+        """By random term: tr(E)^2 / tr(E^2), which is m for m equal groups."""
+        return np.asarray(self.edf[self._random] ** 2 / self.edf_squares[self._random])
 
-        For m equal groups and p coefficients that vary only between them, that is m - p.
+    @property
+    def variance_df(self) -> Array:
+        """By random term: r times that, the degrees of freedom that measure its variance.
+
+        For p coefficients that vary only between the groups, that is m - p.
         """
-        edf, squares = self.edf[self._random], self.edf_squares[self._random]
-        return np.maximum(self.shares_left * edf**2 / squares, 1.0)
+        return np.maximum(self.shares_left * self.effective_groups, 1.0)
 
     @property
     def shortfalls(self) -> Array:

@@ -64,7 +64,7 @@ def test_estimated_shapes_pool_on_the_log_odds_scale_and_in_risks(imputed):
         # Each fit's standard error is that of its farther limit.
         reach = stats.t.ppf(0.975, found.df) * found.std_err
         sides = np.array([found.estimate - found.lower, found.upper - found.estimate]) / [reach]
-        assert 0.9 < sides.max(axis=0).min() and sides.max() < 1.01
+        assert sides.max(axis=0).min() > 0.9 and sides.max() < 1.01
     ratios = [fit.risk_ratio({"x": (0, 1)}).estimate.item() for fit in fits]
     assert_allclose(pooled.risk_ratio({"x": (0, 1)}).estimate, stats.gmean(ratios))
     risks = pooled.get_prediction(new).summary_frame()

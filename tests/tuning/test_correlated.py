@@ -291,7 +291,7 @@ def mixture(statistic, weights):
 )
 def test_random_terms_are_tested_by_a_mixture(larger, smaller, weights):
     data = correlated(25, 20, -1.0, [0.7, 0.7], 0.5, seed=1).eval("same = 100 - g")
-    full, restricted = (fit(f"y ~ {own}", data) for own in (larger, smaller))
+    full, restricted = (fit(f"y ~ {own}", data, cov_type="nonrobust") for own in (larger, smaller))
     test = full.nested_test(restricted)
     assert test.df == max(weights)
     assert_allclose(test.statistic, 2 * (full.llf - restricted.llf), rtol=1e-8)

@@ -1,16 +1,19 @@
 """Do intervals cover, and tests keep their size, with random intercepts and correlated slopes?
 
-It writes results/random_terms.md; --quick runs a few draws.
+It writes results/random_terms.md, in about 80 minutes of one core; --quick runs a few draws.
 """
 
 import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from terms import MASSES, MODELS, NODES, SHAPES, Truth, covers
 
 import gevglm
@@ -101,30 +104,35 @@ class Design:
 
 #: Each with its draws: from a true logit, at the true shape, and with the shape estimated.
 DESIGNS = {
-    Design(500, 2, 0.5, (3.0,)): (200, 120, 18),
-    Design(600, 3, 0.1, (2.0,)): (200, 120, 18),
-    Design(400, 5, 0.05, (1.0,)): (200, 120, 18),
-    Design(300, 5, 0.2, (3.0,)): (200, 120, 18),
-    Design(1000, 5, 0.01, (1.5,)): (200, 120, 18),
-    Design(12, 150, 0.08, (1.0,)): (200, 120, 18),
-    Design(400, 3, 0.2, (1.0,), top=1.0): (120, 60, 6),
-    Design(30, 40, 0.2, (1.0, 0.7), 0.5): (200, 90, 12),
-    Design(200, 6, 0.3, (1.5, 1.0), -0.4): (120, 60, 0),
-    Design(80, 30, 0.03, (1.0, 0.5), 0.3): (120, 60, 0),
-    Design(25, 75, 0.25, (1.0, 1.0, 1.0), 0.5, by_factor=True): (100, 48, 0),
-    Design(8, 100, 0.15, (1.0,), traits=1): (200, 120, 48),
-    Design(20, 30, 0.15, (1.0,), traits=4): (200, 120, 48),
-    Design(80, 20, 0.3, (1.0,), traits=1, absorbed=True): (200, 120, 24),
+    Design(500, 2, 0.5, (3.0,)): (500, 300, 120),
+    Design(600, 3, 0.1, (2.0,)): (500, 300, 120),
+    Design(400, 5, 0.05, (1.0,)): (500, 300, 120),
+    Design(300, 5, 0.2, (3.0,)): (500, 300, 120),
+    Design(1000, 5, 0.01, (1.5,)): (500, 300, 120),
+    Design(12, 150, 0.08, (1.0,)): (500, 300, 120),
+    Design(400, 3, 0.2, (1.0,), top=1.0): (500, 240, 36),
+    Design(30, 40, 0.2, (1.0, 0.7), 0.5): (500, 240, 72),
+    Design(200, 6, 0.3, (1.5, 1.0), -0.4): (300, 120, 0),
+    Design(80, 30, 0.03, (1.0, 0.5), 0.3): (300, 120, 0),
+    Design(25, 75, 0.25, (1.0, 1.0, 1.0), 0.5, by_factor=True): (200, 96, 0),
+    Design(8, 100, 0.15, (1.0,), traits=1): (500, 300, 240),
+    Design(20, 30, 0.15, (1.0,), traits=4): (500, 300, 240),
+    Design(80, 20, 0.3, (1.0,), traits=1, absorbed=True): (500, 300, 120),
 }
-#: The design of a true null hypothesis, the two models' random terms, and the draws.
+#: The design of a true null hypothesis, and the two models' random terms.
 TESTS = (
-    (Design(300, 5, 0.05, (0.0,)), "(1 | g)", "", 500),
-    (Design(30, 50, 0.1, (0.0,)), "(1 | g)", "", 500),
-    (Design(200, 4, 0.2, (1.0,)), "(1 | top / g)", "(1 | g)", 240),
-    (Design(40, 25, 0.2, (1.0,)), "(x | g)", "(1 | g)", 300),
-    (Design(40, 25, 0.2, (1.0, 0.8)), "(x | g)", "(x || g)", 240),
-    (Design(60, 15, 0.2, (0.0,)), "(x | g)", "", 300),
+    (Design(300, 5, 0.05, (0.0,)), "(1 | g)", ""),
+    (Design(30, 50, 0.1, (0.0,)), "(1 | g)", ""),
+    (Design(200, 4, 0.2, (1.0,)), "(1 | top / g)", "(1 | g)"),
+    (Design(40, 25, 0.2, (1.0,)), "(x | g)", "(1 | g)"),
+    (Design(40, 25, 0.2, (1.0, 0.8)), "(x | g)", "(x || g)"),
+    (Design(60, 15, 0.2, (0.0,)), "(x | g)", ""),
+    (Design(8, 100, 0.1, (0.0,)), "(1 | g)", ""),
+    (Design(20, 30, 0.15, (0.0,), traits=4), "(1 | g)", ""),
+    (Design(12, 60, 0.2, (1.0,)), "(x | g)", "(1 | g)"),
+    (Design(8, 150, 0.3, (1.0, 0.8)), "(x | g)", "(x || g)"),
 )
+TEST_DRAWS = 900
 
 
 def fitted(term: str, data: pd.DataFrame, xi: float | None, kind: str, draw: int) -> gevglm.Results:
@@ -173,7 +181,7 @@ def one_fit(place: int, draw: int, kind: str) -> Row:
 
 def one_test(place: int, draw: int) -> Row:
     """Two of every three draws are from a logit."""
-    design, larger, smaller, _ = TESTS[place]
+    design, larger, smaller = TESTS[place]
     xi = None if draw % 3 else SHAPES[draw // 3 % len(SHAPES)]
     _, data = design.draw(np.random.default_rng([SEED, KINDS.index("tests"), place, draw]), xi)
     name = f"`{larger}` against {f'`{smaller}`' if smaller else 'none'}: {design.name}"
@@ -195,18 +203,24 @@ def percentages(rows: list[Row]) -> pd.DataFrame:
     return table
 
 
+def quietly(work: Callable[..., Row], *arguments: Any) -> Row:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", gevglm.GevglmWarning)
+        return work(*arguments)
+
+
 def simulated(kind: str, quick: bool) -> list[Row]:
     if kind == "tests":
-        counts = [1 if quick else draws for *_, draws in TESTS]
-        return [one_test(place, draw) for place, n in enumerate(counts) for draw in range(n)]
-    counts = [draws[KINDS.index(kind)] for draws in DESIGNS.values()]
-    if quick:
-        counts = [kind == "logit" or place == 2 for place in range(len(counts))]
-    return [one_fit(place, draw, kind) for place, n in enumerate(counts) for draw in range(n)]
+        work, counts = one_test, [1 if quick else TEST_DRAWS] * len(TESTS)
+    else:
+        work, counts = partial(one_fit, kind=kind), [n[KINDS.index(kind)] for n in DESIGNS.values()]
+        if quick:
+            counts = [kind == "logit" or place == 2 for place in range(len(counts))]
+    cells = ((place, draw) for place, n in enumerate(counts) for draw in range(n))
+    return Parallel(1 if quick else -1)(delayed(quietly)(work, *cell) for cell in cells)
 
 
 def main() -> None:
-    warnings.simplefilter("ignore", gevglm.GevglmWarning)
     page = Page(__file__)
     page.values(seed=SEED)
     for kind in KINDS:
