@@ -4,10 +4,14 @@ The levels' effects, absorbed or as dummies, hold any function h of such a varia
 is the same with a further term h(v), whose coefficient has no estimate, whether or not the formula
 has one. A quantity is identified only if that coefficient cancels: if its *drift*, h(v) less h of
 the value that v has in the level, is zero. A hash serves as an h that stands for all others.
+
+A number that two factors add up to is treated as constant within their cells, since a multiple of
+it is just as unknown.
 """
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from numbers import Real
 from zlib import crc32
 
@@ -21,6 +25,7 @@ from .._formula.design import Design
 from .._formula.expression import Columns
 from .._inference.fit import Fit, worked_out
 from .._rows.blocks import Sums
+from .additive import is_additive
 
 #: A drift is of the order of 1, unless it is only rounding.
 NO_DRIFT = 1e-9
@@ -144,6 +149,34 @@ def _nest(
     return Nest(inner, outer, table[[*inner, *outer]].reset_index(drop=True))
 
 
+def _numbers_without_a_term(design: Design) -> list[str]:
+    """One that has a term of its own is dropped as collinear, if factors add up to it."""
+    alone = (design.factors[min(term.factors)] for term in design.terms if len(term.factors) == 1)
+    with_terms = {own.expression.columns[0] for own in alone if own.expression.bare}
+    factors = {name for own in _fixed_factors(design) for name in own}
+    return [name for name in design.variables if name not in with_terms | factors]
+
+
+def _added_up(
+    pair: tuple[str, ...], candidates: Sequence[str], columns: Columns, informative: Array
+) -> list[str]:
+    """List the candidates that a pair of factors add up to."""
+    numbers = [name for name in candidates if columns[name].dtype.kind in "iuf"]
+    codes = [pd.factorize(columns[name])[0][informative] for name in pair if numbers]
+    values = (columns[name].to_numpy(float, na_value=np.nan)[informative] for name in numbers)
+    return [name for name, own in zip(numbers, values, strict=True) if is_additive(codes, own)]
+
+
+def _cells_of_sums(
+    pair: tuple[str, ...], candidates: Sequence[str], columns: Columns, informative: Array
+) -> pd.DataFrame:
+    """Return `_one_row_a_level` for those, or a single row if there is none: cells are many."""
+    if sums := _added_up(pair, candidates, columns, informative):
+        return _one_row_a_level(pair, sums, columns, informative)
+    first = {name: np.asarray(columns[name].iloc[:1]) for name in pair}
+    return pd.DataFrame(first, index=informative[:1])
+
+
 def _nests(fit: Fit) -> Iterator[Nest]:
     design, layout = fit.metadata.design, fit.estimate.layout
     absorbed = [
@@ -154,15 +187,29 @@ def _nests(fit: Fit) -> Iterator[Nest]:
     if not factors:
         return
 
+    candidates, single = (
+        _numbers_without_a_term(design),
+        [own[0] for own in factors if len(own) == 1],
+    )
+    pairs = [own for own in combinations(sorted(single), 2) if candidates and own not in factors]
+
     def levels(encoded: EncodedRows, columns: Columns) -> Sums:
         # Rows that are settled at a risk of 0 or 1 say nothing about the coefficients.
         informative = np.abs(layout.side(encoded)) != 1
-        return tuple([_one_row_a_level(own, names, columns, informative)] for own in factors)
+        tables = [_one_row_a_level(own, names, columns, informative) for own in factors]
+        tables += [_cells_of_sums(own, candidates, columns, informative) for own in pairs]
+        return tuple([table] for table in tables)
 
     explained: dict[tuple[str, ...], tuple[str, ...]] = {}
-    for inner, parts in zip(factors, fit.data("Computing effects").sum(levels), strict=True):
+    for inner, parts in zip(
+        factors + pairs, fit.data("Computing effects").sum(levels), strict=True
+    ):
         known = [name for own in inner for name in explained.get((own,), ())]
         nest = _nest(inner, parts, set(inner) <= set(absorbed), known)
+        if inner in pairs:  # a sum in each part of the rows need not be one in all of them
+            used = np.ones(len(nest.table), dtype=bool)
+            outer = _added_up(inner, nest.outer, dict(nest.table.items()), used)
+            nest = Nest(inner, tuple(outer), nest.table[[*inner, *outer]])
         explained[inner] = nest.outer
         if nest.outer:
             yield nest

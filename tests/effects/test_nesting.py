@@ -138,3 +138,26 @@ def test_a_plot_that_would_move_it_says_why_it_is_empty(sites):
         plots.interaction(fit, "temp", "rugged")
     with pytest.warns(GevglmWarning, match="rugged is constant within"):
         plots.response(fit, "rugged")
+
+
+@pytest.mark.parametrize("effects", ["| site + year", "+ C(year) | site", "+ C(site) + C(year)"])
+def test_a_number_that_two_factors_add_up_to_cannot_be_moved(sites, effects):
+    # Any origin of age gives the same fit, and would give another effect.
+    aged = sites.assign(age=20 + 3 * sites.site + sites.year)
+    fit = fitted(f"temp + arm + I(age**2) {effects}", aged)
+    with pytest.warns(GevglmWarning, match="age is constant within each level of site × year"):
+        found = fit.marginal_effects().estimate
+    assert np.isnan(found["age"]) and set(found.dropna().index) == {"temp", "arm: b vs a"}
+    assert fit.first_difference({"age": (30, 31)}).estimate.isna().all()
+    moved = fitted(f"temp + arm + I((age - 30)**2) {effects}", aged)
+    assert_allclose(fit.pairwise("arm"), moved.pairwise("arm"), rtol=1e-5, equal_nan=False)
+
+
+@pytest.mark.parametrize("on_dask", [False, True])
+def test_other_numbers_that_are_constant_within_cells_can_be_moved(sites, on_dask):
+    # Within each partition, a single year, the product is a sum too.
+    rows = sites.eval("age = 20 + 3 * site + year").eval("size = 1 + site * year")
+    if on_dask:
+        rows = dd.from_pandas(rows.sort_values("year", ignore_index=True), npartitions=4)
+    found = fitted("np.log(size) + I(age**2) | site + year", rows).marginal_effects().estimate
+    assert found.isna().to_dict() == {"size": False, "age": True}
