@@ -71,6 +71,8 @@ def _restriction(x: Array, z: Array) -> Array:
     """Return R such that R b = 0 just when x b lies in the span of z."""
     lengths = np.linalg.norm(x, axis=0)
     z = z[:, z.any(axis=0)]
+    if not z.size:  # absorbed effects are all that the smaller model has
+        return np.diag(lengths)
     z = z / np.linalg.norm(z, axis=0)
     weights = np.linalg.lstsq(x / lengths, z, rcond=None)[0]
     if np.linalg.norm(x / lengths @ weights - z, axis=0).max() > 1e-6:

@@ -181,3 +181,15 @@ def test_a_spike_in_the_standard_errors_does_not_hide_a_strong_term(outside_data
     )
     assert large.conf_int(0.001, method="profile").iloc[-1, 0] > 0
     assert large.nested_test(small).pvalue < 0.001
+
+
+@pytest.mark.filterwarnings("ignore:Dropped as collinear")
+def test_a_smaller_model_whose_only_term_the_absorbed_levels_explain():
+    portal = gevglm.datasets.load_portal().eval("decade = year / 10")
+    full, restricted = (
+        MaximumLikelihood.from_formula(f"woodrat ~ {terms} | year", portal, link="logit").fit()
+        for terms in ("decade + kangaroo_rats", "decade")
+    )
+    assert full.nested_test(restricted).statistic == pytest.approx(
+        full.tvalues["kangaroo_rats"] ** 2
+    )
