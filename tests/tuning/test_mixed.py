@@ -281,3 +281,21 @@ def test_too_many_crossed_levels_are_refused(monkeypatch):
     )
     with pytest.raises(DataError, match="crossed groupings may have 100 levels in all"):
         fit("y ~ x + (1 | g) + (1 | other)", data)
+
+
+@pytest.mark.parametrize("xi", [0.0, 0.5])
+def test_an_sd_of_zero_with_rare_events_has_the_upper_limit_of_the_profile(xi):
+    # No group has two events, which says far less than a linear model would make of it.
+    data = grouped(600, 4, 0.0, 0.0)
+    risky = data.x.gt(0.3).groupby(data.g).cumsum().eq(1) & data.x.gt(0.3)
+    data["y"] = 1 * (risky & (data.g % 25 == 0) | (data.index % 400 == 50) & ~risky)
+    assert data.groupby("g").y.sum().max() == 1
+    results = fit(MIXED, data, xi)
+    estimate, _, upper = results.random_sd.iloc[0]
+    held = optimize.minimize(
+        lambda beta: -loglikes(data, xi, [*beta, upper], 61).sum(),
+        results.params,
+        method="Nelder-Mead",
+        options={"xatol": 1e-3, "fatol": 1e-2},
+    )
+    assert estimate == 0 and 3.5 < 2 * (results.llf + held.fun) < 5.5

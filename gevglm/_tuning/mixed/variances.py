@@ -10,16 +10,20 @@ B between them and v, and D on v,
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from ..._common.arrays import Array, inverse, solve_definite, unit_diagonal
 from ..._solver.term_solution import ZERO_EDF_SQUARES, Terms
 from .axes import ShearScores, shear_pull
+from .evaluation import Evaluation
 from .newton import NewtonSystem
 
 #: Observed information on a variance is noise below this edf, or this share of the expected one.
 _NEAR_ZERO, _LEAST_SEEN = 0.5, 0.02
 #: A derivative in a variance is a difference over this share of its standard error.
 _STEP = 0.02
+#: The level of the limit that is checked, and the Newton steps by which theta follows it there.
+_ALPHA, _FOLLOWING_STEPS = 0.05, 3
 
 
 class Uncertainty(NamedTuple):
@@ -104,11 +108,39 @@ def _information(system: NewtonSystem, expected: Array) -> tuple[Array, Array]:
     return cross, (among + among.T) / 2
 
 
+def _penalised_loglike(here: Evaluation) -> float:
+    beta = here.theta[: here.model.penalties.width]
+    return here.posterior.loglike - here.outer_charge - float(beta @ here.dense_penalty @ beta) / 2
+
+
+def _share_borne_out(here: Evaluation, j: int, information: float) -> float:
+    """Check the linear model's information on a variance near zero, at the limit that it gives.
+
+    With rare events the likelihood may fall much more slowly than it says, and about in proportion
+    to the variance. The limit goes as one over the root of the information, so this share of the
+    information puts it where the likelihood ratio reaches its critical value.
+    """
+    weights, working = here.weights.copy(), here.working
+    total = working.edf[j] / working.edf_squares[j] / weights[j]  # the variance plus its noise
+    df = max(2 * total**2 * information, 1.0)
+    weights[j] = 1 / (1 / weights[j] + total * (df / special.chdtri(df, 1 - _ALPHA / 2) - 1))
+    there = here.moved(here.theta, weights)
+    for _ in range(_FOLLOWING_STEPS):
+        step = NewtonSystem(there, weights).theta_step()
+        if not (np.isfinite(step).all() and there.is_concave):
+            return 1.0
+        there = there.moved(there.theta + step, weights)
+    ratio = 2 * (_penalised_loglike(here) - _penalised_loglike(there))
+    reached = ratio / special.chdtri(1, _ALPHA)
+    return max(max(reached, 0.0) ** 2, _LEAST_SEEN) if reached < 1 else 1.0
+
+
 def variance_uncertainty(system: NewtonSystem) -> Uncertainty:
     """Invert the observed information on v, with the coefficients profiled out.
 
     With rare events it is far below that of a linear model, tr(E^2) / (2 variance^2), since a
-    wider spread looks much like a higher intercept. That stands in only near zero.
+    wider spread looks much like a higher intercept. That stands in only near zero, and for an
+    inner term only as far as the likelihood bears it out.
     """
     here, model, first = system.here, system.here.model, system.here.model.penalties.smooths
     of_spreads = np.r_[2 * here.working.edf_squares, ShearScores.of(system, here.theta).information]
@@ -124,6 +156,9 @@ def variance_uncertainty(system: NewtonSystem) -> Uncertainty:
         least = _LEAST_SEEN * information[seen]
         information[seen] = np.maximum(1 / covariance.diagonal(), least)
         correlation[np.ix_(seen, seen)] = unit_diagonal(covariance)[0]
+    for j in model.inner:
+        if not (seen[j] or model.penalties.terms[j].held) and information[j] > 0:
+            information[j] *= _share_borne_out(here, j, information[j])
     traces = (
         here.working.edf[first:],
         here.working.edf_squares[first:],
