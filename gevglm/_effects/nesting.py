@@ -187,10 +187,8 @@ def _nests(fit: Fit) -> Iterator[Nest]:
     if not factors:
         return
 
-    candidates, single = (
-        _numbers_without_a_term(design),
-        [own[0] for own in factors if len(own) == 1],
-    )
+    candidates = _numbers_without_a_term(design)
+    single = [own[0] for own in factors if len(own) == 1]
     pairs = [own for own in combinations(sorted(single), 2) if candidates and own not in factors]
 
     def levels(encoded: EncodedRows, columns: Columns) -> Sums:
@@ -201,9 +199,8 @@ def _nests(fit: Fit) -> Iterator[Nest]:
         return tuple([table] for table in tables)
 
     explained: dict[tuple[str, ...], tuple[str, ...]] = {}
-    for inner, parts in zip(
-        factors + pairs, fit.data("Computing effects").sum(levels), strict=True
-    ):
+    by_factor = fit.data("Computing effects").sum(levels)
+    for inner, parts in zip(factors + pairs, by_factor, strict=True):
         known = [name for own in inner for name in explained.get((own,), ())]
         nest = _nest(inner, parts, set(inner) <= set(absorbed), known)
         if inner in pairs:  # a sum in each part of the rows need not be one in all of them
