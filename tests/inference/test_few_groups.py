@@ -1,96 +1,77 @@
-"""Tests of random terms with few groups, against the linear model that they come from."""
+"""Errors and intervals where the coefficients use up some of a random term's few groups."""
 
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from gevglm import MaximumLikelihood
-from gevglm._inference.few_groups import FewGroups
+from gevglm import FenchelYoung, MaximumLikelihood
 
-DRAWS = 40_000
+pytestmark = pytest.mark.filterwarnings("ignore::gevglm.GevglmWarning")
 
 
-def squares_and_products(groups, coefficients, sds):
-    """Return those of the groups' means, once some covariates are fitted."""
+def logit(formula, data, **options):
+    return MaximumLikelihood.from_formula(formula, data, link="logit").fit(**options)
+
+
+def full_groups(groups, trials=200_000):
+    """Counts so large that each group's log-odds are as good as observed: a linear model."""
     rng = np.random.default_rng(0)
-    means, x = (
-        rng.normal(size=(DRAWS, groups, len(sds))) * sds,
-        rng.normal(size=(groups, coefficients)),
+    g = np.repeat(np.arange(groups), 4)
+    log_odds = rng.normal(0, 0.5, groups)
+    events = np.round(trials * stats.logistic.cdf(log_odds))[g]
+    data = pd.DataFrame({"g": g, "top": g // 3, "k": events, "f": trials - events})
+    # One treatment has a single group.
+    return data.assign(kind=np.where(g == 0, "c", np.where(g % 2, "a", "b"))), log_odds
+
+
+def test_well_filled_groups_get_the_linear_models_t_f_and_chi_squared():
+    data, log_odds = full_groups(9)
+    linear = smf.ols("t ~ kind", data.drop_duplicates("g").assign(t=log_odds)).fit()
+    results = logit("k + f ~ kind + (1 | g)", data)
+    assert_allclose(results.coefficients().df, linear.df_resid, rtol=0.01)
+    by_model = np.sqrt(results._fit.in_design_columns(results._fit.sandwich.model).diagonal())
+    assert_allclose(by_model, linear.bse, rtol=0.01)
+    assert (results.bse > by_model * (1 - 1e-9)).all()
+    joint = results.wald_test(np.eye(3)[1:])
+    assert_allclose(joint.df_denom, linear.df_resid, rtol=0.03)
+    limits = np.sqrt(linear.ssr / stats.chi2.ppf([0.975, 0.025], linear.df_resid))
+    assert_allclose(results.random_sd.iloc[0][["lower", "upper"]], limits, rtol=0.01)
+
+
+def test_absorbed_effects_use_up_the_groups_that_nest_in_them():
+    data, log_odds = full_groups(30)
+    data["x"] = np.tile([0, 1], len(data) // 2)
+    squares = np.sum(np.var(log_odds.reshape(10, 3), axis=1) * 3)
+    limits = np.sqrt(squares / stats.chi2.ppf([0.975, 0.025], 20))
+    sd = logit("k + f ~ x + (1 | g) | top", data).random_sd.iloc[0]
+    assert_allclose(sd[["lower", "upper"]], limits, rtol=0.02)
+
+
+def test_the_errors_are_near_those_of_restricted_likelihood(portal):
+    """The values are from glmmTMB 1.1.5 with REML = TRUE."""
+    data = portal[portal["plot"] <= 12].assign(decade=(portal.year - 1990) / 10)
+    results = logit("woodrat ~ plot_type + decade + (1 | plot)", data)
+    by_model = np.sqrt(results._fit.in_design_columns(results._fit.sandwich.model).diagonal())
+    assert_allclose(by_model, [0.7328, 1.7801, 1.2135, 1.7927, 1.3650, 0.0756], rtol=0.02)
+
+
+def test_fenchel_young_has_the_same_degrees_of_freedom():
+    data, _ = full_groups(9, trials=2000)
+    results = FenchelYoung.from_formula("k + f ~ kind + (1 | g)", data, xi=0.2).fit()
+    assert_allclose(results.coefficients().df, 6, rtol=0.05)
+
+
+def test_a_likelihood_ratio_between_groups_has_the_p_value_of_the_analysis_of_variance():
+    counts, log_odds = full_groups(9, trials=5000)
+    by_group = counts.drop_duplicates("g").assign(t=log_odds)
+    data = counts.melt(["g", "kind"], ["k", "f"], value_name="n").eval("y = variable == 'k'")
+    full, restricted = (
+        MaximumLikelihood.from_formula(own, data, link="logit", freq_weights="n").fit()
+        for own in ("y ~ kind + (1 | g)", "y ~ 1 + (1 | g)")
     )
-    residuals = means - x @ np.linalg.pinv(x) @ means
-    return residuals.transpose(0, 2, 1) @ residuals
-
-
-def assert_size(pvalue, ratios):
-    for level in (0.01, 0.05, 0.1):
-        assert_allclose(pvalue(np.quantile(ratios, 1 - level)), level, rtol=0.1)
-
-
-@pytest.mark.parametrize(("groups", "coefficients"), [(5, 1), (20, 5)])
-@pytest.mark.parametrize("earlier", [0, 1, 2])
-def test_the_ratio_of_one_effect(groups, coefficients, earlier):
-    # The noise has a variance of 1, so a fitted covariance has no eigenvalue below that.
-    def deviance(products):
-        sizes = np.linalg.eigvalsh(products) / groups
-        fitted = np.maximum(sizes, 1.0)
-        return groups * np.sum(np.log(fitted) + sizes / fitted, axis=1)
-
-    products = squares_and_products(groups, coefficients, [1e3] * earlier + [1.0])
-    ratios = deviance(products[:, :-1, :-1]) + products[:, -1, -1] - deviance(products)
-    assert_size(FewGroups(groups, groups - coefficients, earlier).pvalue_of_effect, ratios)
-
-
-def test_the_ratio_of_an_effect_over_smaller_groups():
-    means = np.random.default_rng(0).normal(size=(DRAWS, 8, 2))
-    between, within = 2 * means.mean(axis=2).var(axis=1), 2 * means.var(axis=2).mean(axis=1)
-    ratios = 16 * np.log(means.var(axis=(1, 2))) - 8 * np.log(between * within)
-    assert_size(FewGroups(8, 7, 0, 8).pvalue_of_effect, ratios * (between > within))
-
-
-@pytest.mark.parametrize(("groups", "coefficients"), [(8, 1), (20, 5)])
-def test_the_ratio_of_a_correlation(groups, coefficients):
-    products = squares_and_products(groups, coefficients, [3.0, 2.0])
-    ratios = -groups * np.log1p(-(products[:, 0, 1] ** 2) / products[:, 0, 0] / products[:, 1, 1])
-    factor = FewGroups(groups, groups - coefficients, 1).bartlett_factor
-    assert_size(lambda ratio: stats.chi2.sf(factor * ratio, 1), ratios)
-
-
-@pytest.mark.parametrize("ratio", [0.002, 3.0, 40.0])
-def test_many_groups_give_the_mixture(ratio):
-    tails = [0.0, *stats.chi2.sf(ratio, [1, 2])]
-    for k in (0, 1):
-        found = FewGroups(1e6, 1e6 - 1, k, 1e10).pvalue_of_effect(ratio)
-        assert_allclose(found, (tails[k] + tails[k + 1]) / 2, rtol=0.01)
-
-
-def test_a_huge_ratio_has_a_p_value_of_zero():
-    found = [FewGroups(5, 4, k, n).pvalue_of_effect(1e5) for k in (0, 1) for n in (5, 1e8)]
-    assert found == [0] * 4
-
-
-def test_the_default_test_counts_the_groups_and_what_the_coefficients_use_up():
-    rng = np.random.default_rng(3)
-    g, x = np.repeat(np.arange(10), 200), rng.normal(size=2000)
-    data = pd.DataFrame({"g": g, "x": x, "trait": rng.normal(size=10)[g]})
-    data["y"] = rng.logistic(size=2000) < rng.normal(0, 0.4, 10)[g] + rng.normal(0, 0.4, 10)[g] * x
-
-    def test(larger, smaller):
-        full, restricted = (
-            MaximumLikelihood.from_formula(f"y ~ x * trait{own}", data, link="logit").fit()
-            for own in (larger, smaller)
-        )
-        return full.nested_test(restricted)
-
-    found = test(" + (1 | g)", "")
-    assert "10 effective groups" in found.method
-    assert_allclose(found.pvalue, FewGroups(10, 8, 0).pvalue_of_effect(found.statistic), rtol=0.05)
-    found = test(" + (x | g)", " + (1 | g)")
-    assert_allclose(found.pvalue, FewGroups(10, 8, 1).pvalue_of_effect(found.statistic), rtol=0.05)
-    found = test(" + (x | g)", " + (x || g)")
-    assert_allclose(found.pvalue, stats.chi2.sf(found.statistic * 6.5 / 10, 1), rtol=0.01)
-    data["half"] = np.arange(2000) // 100
-    found = test(" + (1 | g / half)", " + (1 | half)")
-    expected = FewGroups(10, 8, 0, 10).pvalue_of_effect(found.statistic)
-    assert_allclose(found.pvalue, expected, rtol=0.05)
+    test = full.nested_test(restricted)
+    assert_allclose(test.statistic, 2 * (full.llf - restricted.llf))
+    assert_allclose(test.pvalue, smf.ols("t ~ kind", by_group).fit().f_pvalue, rtol=0.02)
