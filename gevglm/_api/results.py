@@ -347,8 +347,9 @@ class Results(FitSummaries, EffectsOfFit, FitReport, Saveable, ResultsWrapper):
         """Test a smaller model, fitted to the same rows, against this one.
 
         If it lacks a random term, a random slope or a correlation, the test is the likelihood
-        ratio, for either estimator. Its p-value allows for a variance that cannot be negative.
-        If it lacks a smooth, or has a straight line in its place, the test is that of `smooths`.
+        ratio, for either estimator. Its p-value allows for a variance that cannot be negative,
+        and by default for few groups. If it lacks a smooth, or has a straight line in its place,
+        the test is that of `smooths`.
 
         Parameters
         ----------
